@@ -5,6 +5,7 @@ from xml.etree import ElementTree
 
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from playwright.sync_api import sync_playwright
 from typer.testing import CliRunner
 
@@ -12,6 +13,8 @@ import gatpos_bench
 from gatpos_bench.cli import app
 from gatpos_bench.errors import InputError
 from gatpos_bench.report.plots import plot
+from gatpos_bench.report.plots.score_time import ScoreTimePlot
+from gatpos_bench.report.standings import Standings
 from tests.report.boards import Board, two_graphs
 
 AWKWARD = r"[a]_b & 50% #1 {c} $\input{x}$ ~^ -- <script>alert(1)</script> é 图"
@@ -43,6 +46,27 @@ def test_plots_hold_their_figures_as_text(exported):
     assert {"cnn+table", "gcn"} <= texts("cost-leaky")
     assert {"leaky", "plain"} <= texts("gain-against-homophily")
     assert "(../plots/gains-leaky.svg)" in (exported / "datasets/leaky.md").read_text()
+
+
+def drawn(picture, monkeypatch):
+    figures, save = [], Figure.savefig
+    monkeypatch.setattr(Figure, "savefig", lambda f, *a, **k: (figures.append(f), save(f, *a, **k)))
+    assert picture.svg
+    return figures[0]
+
+
+def test_a_score_is_plotted_with_its_spread(monkeypatch):
+    board = Board().add("plain", "gcn", 80, noise=3).add("plain", "mlp", 80.1, noise=0)
+    [axes] = drawn(ScoreTimePlot.of(Standings.of(board.results, "plain")), monkeypatch).axes
+    bars = sorted(tuple(bar[:, 1]) for each in axes.collections for bar in each.get_segments())
+    assert bars == [pytest.approx((76.54, 83.46)), pytest.approx((80.1, 80.1))]
+
+
+def test_long_names_stay_inside_a_plot(monkeypatch):
+    long = " ".join(["Very Long Name"] * 10)
+    board = Board().add(long, "gcn", 80, hardware=long).add(long, "mlp", 70, hardware=long)
+    figure = drawn(ScoreTimePlot.of(Standings.of(board.results, long)), monkeypatch)
+    assert all(figure.bbox_inches.contains(*corner) for corner in figure.get_tightbbox().corners())
 
 
 def test_csv_has_a_line_for_each_cell(exported):

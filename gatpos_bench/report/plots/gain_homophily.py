@@ -63,4 +63,5 @@ class GainHomophilyPlot(Plot):
         axes.set(xlim=(0, 1), ylabel="Gain over the control (points of test score)")
         axes.set_xlabel("Homophily: the share of a node's neighbours that have its label")
         figure.legend(loc="outside lower center")
-        label_points(axes, [(c.dataset, c.homophily, c.gains[0]) for c in self.columns], size=8.5)
+        points = [(each.dataset, each.homophily, each.gains[0]) for each in self.columns]
+        label_points(axes, points, size=8.5, avoid=axes.collections)

@@ -9,6 +9,7 @@ import numpy as np
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.collections import Collection
 
 _MOST_LABELS = 40
 _SIDES = [(1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (-1, 1), (1, -1), (-1, -1)]
@@ -16,7 +17,12 @@ _NEAR, _FAR = 4, (12, 22, 34, 48)
 _LEADER = {"arrowstyle": "-", "linewidth": 0.4, "color": "0.5", "shrinkA": 0, "shrinkB": 3}
 
 
-def label_points(axes: Axes, points: Sequence[tuple[str, float, float]], size: float) -> None:
+def label_points(
+    axes: Axes,
+    points: Sequence[tuple[str, float, float]],
+    size: float,
+    avoid: Sequence[Collection] = (),
+) -> None:
     """Earlier points choose first. Call this last, since it fixes the figure's layout."""
     from matplotlib.text import Text
     from matplotlib.transforms import Bbox
@@ -27,9 +33,7 @@ def label_points(axes: Axes, points: Sequence[tuple[str, float, float]], size: f
     figure.set_layout_engine("none")
     centres = axes.transData.transform([(x, y) for _, x, y in points])
     marks = (axes.transData.transform(line.get_xydata()) for line in axes.lines)
-    bars = (
-        axes.transData.transform_path(bar) for each in axes.collections for bar in each.get_paths()
-    )
+    bars = (axes.transData.transform_path(bar) for each in avoid for bar in each.get_paths())
     taken = [Bbox([mark, mark]).padded(3.5) for line in marks for mark in line]
     taken += [bar.get_extents().padded(2) for bar in bars]
     pixels_per_point = figure.dpi / 72

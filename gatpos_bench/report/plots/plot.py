@@ -61,7 +61,7 @@ class Plot(ABC):
             # Text stays text in the file, so the reader's fonts set it.
             warnings.filterwarnings("ignore", "Glyph .* missing from font")
             figure = Figure(figsize=(8, 5), layout="constrained")
-            figure.suptitle(self.title, x=0.01, ha="left", fontsize=11)
+            figure.suptitle(self.title, x=0.01, ha="left", fontsize=11, wrap=True)
             self.draw(figure)
             metadata = {"Date": None, "Creator": None, "Description": self.fingerprint}
             figure.savefig(image, format="svg", metadata=metadata)

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+
 from gatpos_bench.report import costs
 from gatpos_bench.report.plots.labels import label_points
 from gatpos_bench.report.plots.plot import BLUE, GREEN, ORANGE, Plot
@@ -21,6 +23,7 @@ class Point(NamedTuple):
     row: str
     seconds: float
     score: float
+    spread: float
     kind: str
 
 
@@ -42,8 +45,8 @@ class ScoreTimePlot(Plot):
             if result.is_rankable and seconds and score:
                 other = "control" if result.cell in controls else "baseline"
                 kind = "cross" if result.control else other
-                figures = float(f"{seconds:.3g}"), round(100 * score.mean, 2)
-                points.append(Point(result.cell.row, *figures, kind))
+                mean, spread = round(100 * score.mean, 2), round(100 * (score.std or 0), 2)
+                points.append(Point(result.cell.row, float(f"{seconds:.3g}"), mean, spread, kind))
         points[1:] = sorted(points[1:], key=lambda point: point.kind == "cross")
         name, title = file_stem(standings.dataset), f"{standings.dataset}: score against time"
         return cls(f"cost-{name}", title, machine, points) if len(points) > 1 else None
@@ -53,10 +56,13 @@ class ScoreTimePlot(Plot):
 
         axes = figure.subplots()
         for kind, (colour, marker) in _KINDS.items():
-            if chosen := [(p.seconds, p.score) for p in self.points if p.kind == kind]:
-                axes.plot(*zip(*chosen, strict=True), marker, color=colour, ms=4.5, label=kind)
-        axes.set(xscale="log", xmargin=0.15, ymargin=0.08, ylabel="Mean test score (%)")
-        axes.set_xlabel(f"Median seconds a trial, on {self.machine}")
+            if chosen := [point[1:4] for point in self.points if point.kind == kind]:
+                seconds, scores, spreads = np.transpose(chosen)
+                axes.vlines(seconds, scores - spreads, scores + spreads, colour, lw=0.8, alpha=0.3)
+                axes.plot(seconds, scores, marker, color=colour, ms=4.5, label=kind)
+        axes.set(xscale="log", xmargin=0.15, ymargin=0.08)
+        axes.set_xlabel(f"Median seconds a trial, on {self.machine}", wrap=True)
+        axes.set_ylabel("Test score (%), mean ± standard deviation")
         axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         axes.xaxis.set_major_formatter("{x:g}")
         axes.xaxis.set_minor_formatter(NullFormatter())
