@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 from statistics import median
 
@@ -24,9 +24,12 @@ def by_machine(result: CellResult) -> dict[str, list[Record]]:
 
 
 def commonest_machine(results: Iterable[CellResult]) -> str:
-    """The one that ran trials of the most cells."""
-    counts = Counter(machine for result in results for machine in by_machine(result))
-    return max(sorted(counts), key=counts.__getitem__, default="")
+    """The one that ran trials of the most cells, and of several such, the most trials."""
+    trials = defaultdict(list)
+    for result in results:
+        for machine, records in by_machine(result).items():
+            trials[machine].append(len(records))
+    return max(sorted(trials), key=lambda each: (len(trials[each]), sum(trials[each])), default="")
 
 
 def typical_on(machine: str, result: CellResult, field: str) -> float | None:

@@ -94,6 +94,13 @@ def test_times_from_different_machines_are_not_compared():
     assert [row["Seconds"] for row in rows] == ["", "10.0", "10.0"]
 
 
+def test_times_come_from_the_machine_that_ran_most_trials():
+    board = Board().add("g", "gcn", 50)
+    board.records[0] = board.records[0].model_copy(update={"hardware": "A stray", "seconds": 1})
+    [row] = table_rows(pages(board)["datasets/g.md"], "## Scores")
+    assert row["Seconds"] == "10.0"
+
+
 def test_mean_ranks_cover_only_the_datasets_that_their_rows_share():
     board = two_graphs().add("plain", "newcomer", 99).add("extra", "gcn", 10)
     board.add("leaky", "twin", 61).add("plain", "twin", 70)
