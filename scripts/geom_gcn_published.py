@@ -1,4 +1,4 @@
-"""Train Geom-GCN on the authors' published neighbourhoods and on ours, beside the thesis.
+"""Train Geom-GCN on the authors' published neighbourhoods, beside the thesis.
 
 FOLDER holds the `structural_neighborhood` files of github.com/graphdml-uiuc-jlu/geom-gcn.
 """
@@ -70,15 +70,15 @@ def main() -> None:
     parser.add_argument("--splits", type=int, default=10)
     options = parser.parse_args()
     configure_process(threads=1)
-    print("| Dataset | Model | Thesis | Published neighbourhoods | Ours |\n|---|---|--:|--:|--:|")
+    print("| Dataset | Model | Thesis | Published neighbourhoods |\n|---|---|--:|--:|")
     for name in options.datasets.split(","):
         dataset = load_dataset(installed().get(name, Kind.DATASET), data_folder())
         for model in (Model.named(f"geom-gcn-{letter}", installed()) for letter in "ips"):
             stem = "_".join(UPSTREAM_NAMES.get(part, part) for part in (name, model.name))
             path = options.folder / f"outf_nodes_space_relation_{stem}.txt"
-            rivals = fed_with(model, read_neighbourhoods(path)), model
-            scores = [mean_test_score(each, dataset, options.splits) for each in rivals]
-            cells = name, f"`{model.name}`", thesis_score(model.name, name), *scores
+            fed = fed_with(model, read_neighbourhoods(path))
+            score = mean_test_score(fed, dataset, options.splits)
+            cells = name, f"`{model.name}`", thesis_score(model.name, name), score
             print(f"| {' | '.join(cells)} |", flush=True)
 
 
