@@ -36,6 +36,8 @@ class TrainConfig(Config):
     """Pretrain whatever gives positions on its auxiliary loss, then freeze it."""
     pretrain_epochs: Annotated[PositiveInt, Quick(5)] = 500
     """Epochs of that pretraining."""
+    pretrain_weight_decay: NonNegativeFloat = 0.0
+    """The L2 penalty in that pretraining. Against a mean loss, even 5e-4 collapses positions."""
     batch_size: PositiveInt = 256
     """Target nodes in a step, for a baseline that takes `nodes`."""
 

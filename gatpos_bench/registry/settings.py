@@ -66,6 +66,7 @@ class Settings:
             "train.auxiliary_weight": self.model.has_auxiliary_loss,
             "train.frozen": self.model.has_position_loss,
             "train.pretrain_epochs": frozen,
+            "train.pretrain_weight_decay": frozen,
             "train.batch_size": self.model.takes_nodes,
         }
         return {key: value for key, value in values.items() if applies.get(key, True)}

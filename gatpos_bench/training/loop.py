@@ -31,7 +31,8 @@ class Fit:
 def pretrain_and_freeze(positions: Positions, graph: Graph, config: TrainConfig) -> None:
     parameters = [p for stage in positions.stages_with_loss() for p in stage.parameters()]
     if parameters:
-        optimizer = adam([{"params": parameters}], config, graph.device)
+        group = {"params": parameters, "weight_decay": config.pretrain_weight_decay}
+        optimizer = adam([group], config, graph.device)
         positions.train()
         for _ in range(config.pretrain_epochs):
             torch.stack(positions.losses(positions(graph), graph)).sum().backward()

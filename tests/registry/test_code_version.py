@@ -81,6 +81,7 @@ def test_changing_a_harness_default_needs_a_new_protocol_number():
                 "auxiliary_weight": 1,
                 "frozen": False,
                 "pretrain_epochs": 500,
+                "pretrain_weight_decay": 0.0,
                 "batch_size": 256,
             },
             "stack": {

@@ -98,6 +98,22 @@ def test_frozen_training_fixes_just_what_has_an_auxiliary_loss(model, refiner_is
     ]
 
 
+@pytest.mark.parametrize("embedder", ["planetoid-t", "planetoid-i", "sage"])
+def test_pretraining_has_a_weight_decay_of_its_own(embedder):
+    def size_of_positions(values):
+        experiment = experiment_of(
+            f"cnn+{embedder}", values=SHORT | {"train.frozen": True} | values
+        )
+        with experiment.seeded():
+            trainer = experiment.build()
+        (positions,) = trainer.network.embed(trainer.supervision.graph)
+        return positions.norm()
+
+    undecayed = size_of_positions({"train.weight_decay": 0.0, "train.pretrain_weight_decay": 0.0})
+    assert size_of_positions({"train.weight_decay": 1.0}) == undecayed
+    assert size_of_positions({"train.pretrain_weight_decay": 1.0}) < undecayed
+
+
 class PyGLayer(AttentionLayer):
     def __init__(self, config, context):
         super().__init__(config, context)
