@@ -83,7 +83,8 @@ def _ranking(results: Results, standings: Standings) -> list[md.Block]:
     legend = [_ON_SCORES]
     if machine:
         legend.append(
-            f"Seconds are from {md.text(machine)}, with other trials running; "
+            f"Seconds are from {md.text(machine)}, with other trials running. "
+            "A row measured only elsewhere has none, and is left out of the plot against time; "
             "[timing](../timing.md) has other machines, and profiles."
         )
     if any(result.cell in published for result in cells):

@@ -88,7 +88,7 @@ def _best(everywhere: Sequence[Standings]) -> Iterator[str]:
 
 
 def _published(results: Results) -> Iterator[str]:
-    for source, pairings in list(reproduction.by_source(results).items())[:1]:
+    for source, pairings in reproduction.by_source(results).items():
         if any(pairing.difference is not None for pairing in pairings):
             link = f"[{md.text(source)}]({reproduction.PATH})"
             yield f"**Beside {link}.** {reproduction.tally(pairings)}"

@@ -166,6 +166,17 @@ def test_published_figures_are_counted_by_their_band_and_never_ranked():
     assert "**Best by validation score:** high on g." in texts["README.md"]
 
 
+def test_the_findings_count_the_figures_of_every_source():
+    board = Board()
+    for model, source, ours in [("near", "A paper", 60), ("far", "Another", 70)]:
+        board.add("g", model, ours)
+        place = {"model": model, "variant": "", "dataset": "g", "source": source}
+        board.published.append(PublishedScore(**place, mean=60, std=1))
+    overview = pages(board)["README.md"]
+    assert "within the band for 1, above it for 0" in overview
+    assert "within the band for 0, above it for 1" in overview
+
+
 def test_a_note_reaches_the_figures_that_it_names(tmp_path):
     suite = tmp_path / "suite.toml"
     table = '[[published]]\nsource = "x"\ndatasets = ["a", "b"]\nscores.OURS = [[1, 2], [3, 4]]\n'
