@@ -19,9 +19,10 @@ MOST_OPEN_ROWS = 30
 _ON_SCORES = """\
 Test score in percent, as mean ± sample standard deviation over the splits, with seeds averaged \
 within a split first. On each dataset the **best** row is chosen by validation score, and † marks \
-the rows that were tested against it and not found worse. An *incomplete* cell lacks trials, and \
-a *stale* one was measured with other code, data or settings than today's; neither is ranked. Each \
-dataset's page gives validation scores, tests and costs."""
+the rows that were tested against it and not found worse; on a small graph, even a wide gap can \
+go undetected. An *incomplete* cell lacks trials, and a *stale* one was measured with other code, \
+data or settings than today's; neither is ranked. Each dataset's page gives validation scores, \
+tests and costs."""
 
 _ON_GAINS = """\
 Each cross is tested against its control, the same layer without positions, with the corrected \

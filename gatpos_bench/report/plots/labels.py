@@ -10,6 +10,8 @@ import numpy as np
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.collections import Collection
+    from matplotlib.transforms import Bbox
+    from numpy.typing import NDArray
 
 _MOST_LABELS = 40
 _SIDES = [(1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (-1, 1), (1, -1), (-1, -1)]
@@ -42,6 +44,9 @@ def label_points(
         for distance, side in ((d, side) for d in (_NEAR, *_FAR) for side in _SIDES):
             middle = centre + side * (half + distance * pixels_per_point)
             box = Bbox([middle - half, middle + half])
+            # Without a leader, a name is read as that of the nearest point.
+            if distance == _NEAR and _gap(box, centres).min() < _gap(box, centre):
+                continue
             if all(axes.bbox.contains(*at) for at in box.corners()) and not box.count_overlaps(
                 taken
             ):
@@ -57,3 +62,7 @@ def label_points(
                 )
                 taken.append(box.padded(1))
                 break
+
+
+def _gap(box: Bbox, points: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.asarray(np.linalg.norm(points - points.clip(box.min, box.max), axis=-1))
