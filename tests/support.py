@@ -63,8 +63,6 @@ def settings_of(model, values=None, registry=None, task=NodeClassification):
 def build_network(model, graph, values=None, registry=None):
     """A network in evaluation mode, with no parameter left at zero to hide a mistake."""
     network = Network(settings_of(model, values, registry), context_of(graph), Classes(3)).eval()
-    network.open_gains()
-    network.begin_epoch()
     with torch.no_grad():
         for parameter in network.parameters():
             parameter.add_(0.1 * torch.randn_like(parameter))

@@ -27,7 +27,7 @@ from gatpos_bench.ops.catalog import BATCH_OPS, EDGE_OPS, OPS
 from gatpos_bench.registry.models import Model
 from gatpos_bench.registry.plugins import OWN_PACKAGE, Plugin, Registry
 from gatpos_bench.results import files_read
-from gatpos_bench.results.record import FIRST_EPOCHS, Status, machine_name
+from gatpos_bench.results.record import Status, machine_name
 from gatpos_bench.support.process_state import standard_state, thread_limit
 from gatpos_bench.tasks.loading import LoadedDataset, load_dataset
 from gatpos_bench.training.divergence import first_stage_not_finite
@@ -230,13 +230,11 @@ def _outcome_fields(result: Training) -> dict[str, Any]:
     return fields | {
         "status": Status.OK,
         "best_epoch": result.best_epoch,
+        "epochs_as_control": result.epochs_as_control,
         "hit_epoch_cap": result.hit_epoch_cap,
         "val_loss": float(result.history[result.best_epoch, 1]),
         # Nine digits give a single-precision number back exactly.
-        "first_losses": [
-            [float(f"{loss:.9g}") for loss in epoch]
-            for epoch in result.telling_history[:FIRST_EPOCHS, :2]
-        ],
+        "first_losses": [[float(f"{x:.9g}") for x in epoch] for epoch in result.first_losses],
         **{f"{name}_score": score for name, score in result.scores.items()},
         "other_test_scores": result.other_scores,
         "test_scores_without_group": result.scores_without_group,

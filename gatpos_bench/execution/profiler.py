@@ -47,7 +47,6 @@ def profile_trial(
         experiment.graph  # noqa: B018 (the copy is not the model's memory)
         memory = PeakMemory(device)
         trainer = experiment.build()
-        trainer.network.open_gains()
         run_one = Epochs(trainer).run_one
         whole = [_seconds(run_one, device) for _ in range(WARM_UP_EPOCHS + epochs)]
         peak_memory = memory.bytes()

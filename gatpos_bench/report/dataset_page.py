@@ -118,7 +118,9 @@ def _score_line(
         each for each in result.finished if each.settings.get("train.schedule") != "cosine"
     )
     capped = sum(bool(record.hit_epoch_cap) for record in stoppable)
-    cap_note = f" ({capped} at the cap)" if capped and not result.cell.is_quick else ""
+    note = f" ({capped} at the cap)" if capped and not result.cell.is_quick else ""
+    if without := sum(record.was_better_without_positions for record in result.finished):
+        note += f" ({without} selected without positions)"
     quoted = published and published_entry(published, standings.scale, f", {published.source}")
     return {
         "Model": result.cell.row,
@@ -127,7 +129,7 @@ def _score_line(
         "Validation": wording.mean_and_spread(result.score("val_score"), result.scale),
         "Against the best": _against_best(result, standings),
         "Trials": len(result.finished),
-        "Epochs": wording.figure(costs.typical(result.finished, "epochs"), ",.0f") + cap_note,
+        "Epochs": wording.figure(costs.typical(result.finished, "epochs"), ",.0f") + note,
         "Parameters": wording.figure(costs.typical(result.finished, "parameters"), ",.0f"),
         "Seconds": wording.figure(costs.typical_on(machine, result, "seconds"), ",.1f"),
         "Published": quoted,

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from gatpos_bench.results.manifest import DatasetFacts
     from gatpos_bench.results.record import Record
 
-PROTOCOL = 2
+PROTOCOL = 3
 
 KEYED_FROM: dict[str, Any] = {"train.join": "plain"}
 """Keys take these for the defaults, so that the thesis's models have the keys that they had."""
@@ -25,10 +25,14 @@ _THESIS_MODELS = {
 
 def reason_it_is_outdated(record: Record, facts: DatasetFacts | None) -> str | None:
     """Why today's harness would give another result for the same components and settings."""
-    if record.protocol not in (1, PROTOCOL):
+    if record.protocol not in range(1, PROTOCOL + 1):
         return "this version of gatpos-bench trains otherwise"
     if record.protocol == PROTOCOL or facts is None:
         return None
+    if record.protocol == 2:
+        joining = record.settings.get("train.join"), record.settings.get("train.schedule")
+        is_affected = joining == ("gradual", "constant")
+        return "a cross now trains to the end as its control first" if is_affected else None
     has_learnt = bool(record.parameters) or record.epochs != 1
     if facts.task == "links" and has_learnt:
         return "training on links now hides the predicted edges from all parts of a model"

@@ -108,6 +108,7 @@ class Record(BaseModel):
     first_losses: Losses = ()
     epochs: Count | None = None
     best_epoch: int | None = None
+    epochs_as_control: Count = 0
     hit_epoch_cap: bool | None = None
     seconds: _Seconds | None = None
     seconds_per_epoch: _Seconds | None = None
@@ -134,6 +135,10 @@ class Record(BaseModel):
     @property
     def identity(self) -> Identity:
         return Identity(self.key, self.code_version, self.protocol, self.metric_version)
+
+    @property
+    def was_better_without_positions(self) -> bool:
+        return self.best_epoch is not None and self.best_epoch < self.epochs_as_control
 
     @property
     def machine(self) -> str:

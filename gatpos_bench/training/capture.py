@@ -27,9 +27,8 @@ class Epochs:
     def __init__(self, trainer: Trainer) -> None:
         self.trainer, self.device = trainer, trainer.graph.device
         sign = trainer.task.data.metric.sign
-        closed = trainer.network.epochs_as_control
-        self.stopping = EarlyStopping(trainer.network, trainer.config, self.device, sign, closed)
-        self._warm_ups_left = closed + EPOCHS_BEFORE_CAPTURE if trainer.is_capturable else 0
+        self.stopping = EarlyStopping(trainer.network, trainer.config, self.device, sign)
+        self._warm_ups_left = EPOCHS_BEFORE_CAPTURE if trainer.is_capturable else 0
         self._replay: Callable[[], None] | None = None
 
     @property
@@ -38,7 +37,9 @@ class Epochs:
 
     def run_some(self) -> int:
         """Run as many epochs as may pass before early stopping is consulted, and count them."""
-        count = REPLAYS_PER_POLL if self.is_captured else 1
+        count = 1
+        if self.is_captured:
+            count = min(REPLAYS_PER_POLL, self.stopping.epochs_before_it_can_stop)
         for _ in range(count):
             self.run_one()
         return count

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import count
 
 import torch
 from torch import Tensor, nn
 
 from gatpos_bench.tasks.task import Batch
 from gatpos_bench.training.experiment import Experiment
-from gatpos_bench.training.loop import Training
+from gatpos_bench.training.loop import Training, fit
 from gatpos_bench.training.trainer import Trainer
 
 # A step may spoil a weight that only the next epoch reads.
@@ -24,15 +25,20 @@ class _NotFiniteError(Exception):
 
 def first_stage_not_finite(experiment: Experiment, diverged: Training) -> str | None:
     """Train again from the same seed, since by the end the fault has spread to every weight."""
-    epochs = len(diverged.history)
     with suppress(Exception), experiment.seeded():
         trainer = experiment.build()
+        trainer.may_be_captured, train_epoch = False, trainer.train_epoch
+
+        epochs = count()
+
+        def watched_towards_the_end() -> Tensor:
+            if next(epochs) == max(0, diverged.trainer.epochs_trained - _EPOCHS_WATCHED):
+                _watch(trainer)
+            return train_epoch()
+
+        trainer.train_epoch = watched_towards_the_end  # type: ignore[method-assign]
         try:
-            for epoch in range(epochs):
-                if epoch == max(0, epochs - _EPOCHS_WATCHED):
-                    _watch(trainer)
-                trainer.train_epoch()
-                trainer.schedule.end_epoch(trainer.validate()[0])
+            fit(trainer)
         except _NotFiniteError as stage:
             return str(stage)
     return None

@@ -4,25 +4,31 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import median
 
 import torch
 from torch import Tensor
 
 from gatpos_bench.components import Graph
+from gatpos_bench.results.record import FIRST_EPOCHS
 from gatpos_bench.training.capture import Epochs
 from gatpos_bench.training.models.positions import Positions
-from gatpos_bench.training.models.state import count_parameters
+from gatpos_bench.training.models.state import Snapshot, count_parameters
 from gatpos_bench.training.optimizer import adam
 from gatpos_bench.training.settings.sections import TrainConfig
+from gatpos_bench.training.stopping import EarlyStopping
 from gatpos_bench.training.trainer import Trainer
+
+IsHopeless = Callable[[Tensor], bool]
 
 
 @dataclass(frozen=True)
 class Training:
     history: Tensor
     """Training loss, validation loss and validation score, a row for each epoch."""
+    first_losses: Tensor
+    """Those of training and validation, in the first epochs from the untrained state."""
     best_epoch: int
     hit_epoch_cap: bool
     diverged: bool
@@ -30,6 +36,9 @@ class Training:
     was_captured: bool
     trainer: Trainer = field(compare=False, repr=False)
     """Its network holds the state of the selected epoch."""
+    stopping: EarlyStopping = field(compare=False, repr=False)
+    epochs_as_control: int = 0
+    """How many of the history's epochs a cross trained without its positions."""
     scores: Mapping[str, float] = field(default_factory=dict)
     """By the name of the set: train, val and test. Empty if training diverged."""
     other_scores: Mapping[str, float] = field(default_factory=dict)
@@ -39,7 +48,7 @@ class Training:
     @property
     def telling_history(self) -> Tensor:
         """Without the first epochs of a cross, which show nothing of its positions."""
-        return self.history[min(self.trainer.network.epochs_as_control, len(self.history) - 1) :]
+        return self.history[self.epochs_as_control :]
 
     @property
     def parameters(self) -> int:
@@ -60,28 +69,68 @@ def pretrain_and_freeze(positions: Positions, graph: Graph, config: TrainConfig)
     positions.freeze(graph)
 
 
-def fit(trainer: Trainer, is_hopeless: Callable[[Tensor], bool] | None = None) -> Training:
+def fit(trainer: Trainer, is_hopeless: IsHopeless | None = None) -> Training:
     """Train until stopped, and leave the network with the state of the selected epoch.
 
-    A search prunes through ``is_hopeless``, which is shown the epochs since any gains opened.
+    A cross is first trained as its control, and then once more with its positions, from the state
+    that was selected. Validation chooses between the two. A search prunes the second training
+    through ``is_hopeless``.
     """
+    network = trainer.network
+    if not network.first_trains_as_control or trainer.config.epochs <= FIRST_EPOCHS:
+        return _train(trainer, is_hopeless)
+
+    # These few epochs show a fault of the embedder at once, and give losses that tell its code.
+    untrained = Snapshot(network)
+    trial_run = _train(trainer, lambda history: len(history) >= FIRST_EPOCHS)
+    if trial_run.diverged or (is_hopeless and is_hopeless(trial_run.history)):
+        return trial_run
+    untrained.restore()
+
+    network.uses_positions = False
+    trainer.restart_optimizer()
+    without = _train(trainer, None)
+    if without.diverged:
+        return without
+    as_control = Snapshot(network)
+
+    network.uses_positions = True
+    trainer.restart_optimizer()
+    joined = _train(trainer, is_hopeless)
+    if joined.diverged or joined.stopping.selects_better_than(without.stopping):
+        selected = replace(joined, best_epoch=len(without.history) + joined.best_epoch)
+    else:
+        selected = without
+        as_control.restore()
+    return replace(
+        selected,
+        history=torch.cat([without.history, joined.history]),
+        epochs_as_control=len(without.history),
+        first_losses=trial_run.first_losses,
+        seconds_per_epoch=joined.seconds_per_epoch,
+    )
+
+
+def _train(trainer: Trainer, is_hopeless: IsHopeless | None) -> Training:
     epochs = Epochs(trainer)
-    closed = trainer.network.epochs_as_control
     stopping, seconds, active = epochs.stopping, [], True
     while active:
         started = time.perf_counter()
         count = epochs.run_some()
         active = bool(stopping.active)
         seconds += [(time.perf_counter() - started) / count] * count
-        if not trainer.network.learns or (is_hopeless and is_hopeless(stopping.history[closed:])):
+        if not trainer.network.learns or (is_hopeless and is_hopeless(stopping.history)):
             break
     stopping.restore_best_state()
+    trainer.epochs_trained += len(stopping.history)
     return Training(
         history=stopping.history,
+        first_losses=stopping.history[:FIRST_EPOCHS, :2],
         best_epoch=int(stopping.best_epoch),
         hit_epoch_cap=not (active or stopping.out_of_patience or stopping.diverged),
         diverged=bool(stopping.diverged),
         seconds_per_epoch=median(seconds),
         was_captured=epochs.is_captured,
         trainer=trainer,
+        stopping=stopping,
     )

@@ -17,19 +17,9 @@ class EarlyStopping:
     """
 
     def __init__(
-        self,
-        network: nn.Module,
-        config: TrainConfig,
-        device: torch.device,
-        sign: int = 1,
-        epochs_as_control: int = 0,
+        self, network: nn.Module, config: TrainConfig, device: torch.device, sign: int = 1
     ) -> None:
         self.network, self.config, self.sign = network, config, sign
-        self._min_epochs = config.min_epochs
-        if epochs_as_control:
-            # Once its gains have opened, a cross needs time to pass what it reached without them.
-            time_to_pass = max(2 * config.patience, epochs_as_control // 2)
-            self._min_epochs = max(config.min_epochs, epochs_as_control + time_to_pass)
         self.active = torch.tensor(True, device=device)
         self.diverged = torch.tensor(False, device=device)
         self.epochs = torch.tensor(0, device=device)
@@ -67,7 +57,19 @@ class EarlyStopping:
     @property
     def out_of_patience(self) -> Tensor:
         has_waited = self.epochs - self._last_progress >= self.config.patience
-        return has_waited & (self.epochs >= self._min_epochs)
+        return has_waited & (self.epochs >= self.config.min_epochs)
+
+    @property
+    def epochs_before_it_can_stop(self) -> int:
+        """Unless training diverges. It waits for the device."""
+        patience_ends = max(int(self._last_progress) + self.config.patience, self.config.min_epochs)
+        return min(patience_ends, self.config.epochs) - int(self.epochs)
+
+    def selects_better_than(self, earlier: EarlyStopping) -> bool:
+        """Whether its selected epoch would also be selected among those of both trainings."""
+        if self.config.select == "loss":
+            return bool(self._best_loss < earlier._best_loss)
+        return self.config.select == "last" or bool(self._best_score > earlier._best_score)
 
     @property
     def history(self) -> Tensor:

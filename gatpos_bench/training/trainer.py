@@ -42,12 +42,12 @@ class Trainer:
     ) -> None:
         self.network, self.task, self.train, self.val = network, task, train, val
         self.config, self.graph, self.sampler = settings.train, train.graph, sampler
-        self.optimizer = adam([network], network.param_groups(), self.config, self.graph.device)
-        self.schedule = Schedule(self.optimizer, self.config)
+        self.restart_optimizer()
         # `profile` replaces this, to time the phases of an epoch.
         self.phase: Callable[[str], AbstractContextManager[object]] = nullcontext
+        self.sections = settings.sections
         self._epoch = train, settings.sections, settings.batch_size
-        self._epochs_begun = 0
+        self.epochs_trained, self.may_be_captured = 0, True
         self._rebuild = rebuild
         self._rebuilt: WeakKeyDictionary[Graph, Network] = WeakKeyDictionary()
 
@@ -56,6 +56,7 @@ class Trainer:
         """Whether an epoch can be a CUDA graph."""
         return (
             self.graph.device.type == "cuda"
+            and self.may_be_captured
             and self.network.is_capturable
             and self.sampler is None
             and self.schedule.is_constant
@@ -63,13 +64,17 @@ class Trainer:
             and self.task.has_constant_epochs(*self._epoch)
         )
 
+    def restart_optimizer(self) -> None:
+        network = self.network
+        self.optimizer = adam([network], network.param_groups(), self.config, self.graph.device)
+        self.schedule = Schedule(self.optimizer, self.config)
+
     def train_epoch(self) -> Tensor:
         """Take a step for each batch, and return the mean loss."""
         if self.network.fits_itself:
             with self.phase("optimiser"):
                 self.network.eval().fit_epoch(self.train)
-        self.network.train().begin_epoch()
-        self._epochs_begun += 1
+        self.network.train()
         batches = self.task.epoch(*self._epoch)
         batches = map(self.sampler.step, batches) if self.sampler else batches
         return _mean([self._step(batch) for batch in batches])
@@ -77,7 +82,7 @@ class Trainer:
     def losses(self, batch: Batch) -> list[Tensor]:
         """The task's, and then each auxiliary one."""
         with self.phase("embedder"):
-            positions = self.network.embed(batch.graph)
+            positions = self.network.embed_if_used(batch.graph)
         with self.phase("auxiliary loss"):
             position_losses = self.network.position_losses(batch.graph, positions)
         with self.phase("forward"):
@@ -107,7 +112,7 @@ class Trainer:
     @torch.no_grad()
     def outputs(self, network: Network, piece: Batch) -> Tensor:
         """A row for each query, in evaluation."""
-        graph, positions = piece.graph, network.eval().embed(piece.graph)
+        graph, positions = piece.graph, network.eval().embed_if_used(piece.graph)
         size = self.config.batch_size if network.takes else piece.queries.size(-1)
         parts = piece.queries.split(size, -1)
         return torch.cat([network(graph, positions, part, piece.messages)[0] for part in parts])
@@ -141,17 +146,9 @@ class Trainer:
             with self.phase("backward"):
                 loss.backward()
             with self.phase("optimiser"):
-                if self._epochs_begun <= self.network.epochs_as_control:
-                    self._spare_idle_weights()
                 self.optimizer.step()
                 self.optimizer.zero_grad()
         return loss.detach()
-
-    def _spare_idle_weights(self) -> None:
-        """Behind a closed gain there is only weight decay, with which Adam would erase them."""
-        for weight in self.network.parameters():
-            if weight.grad is not None and not weight.grad.to_dense().any():
-                weight.grad = None
 
 
 def _mean(values: list[Tensor]) -> Tensor:

@@ -54,10 +54,7 @@ def test_evaluation_is_repeatable_and_ignores_the_rest_of_the_batch(name, values
 def test_gradients_reach_positions_that_are_joined_to_the_features(name, values):
     graph = small_graph()
     network = Network(settings_of(f"{name}+planetoid-t", values), context_of(graph), Classes(3))
-    network.open_gains()
-    for _ in range(2):
-        network.begin_epoch()
-        logits_of(network, graph).square().sum().backward()
+    logits_of(network, graph).square().sum().backward()
     assert all(parameter.grad.any() for parameter in network.positions.parameters())
 
 

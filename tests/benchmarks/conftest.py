@@ -3,7 +3,8 @@
 from collections import defaultdict
 from dataclasses import replace
 from functools import cache
-from statistics import geometric_mean
+from statistics import geometric_mean, median
+from time import perf_counter
 
 import pytest
 import torch
@@ -68,6 +69,34 @@ def contest(benchmark, device, note):
         rounds = rounds or (40 if contestant == "ours" or device.type == "cuda" else 9)
         benchmark.pedantic(finished, rounds=rounds, warmup_rounds=rounds // 3)
         note(subject, case, contestant, 1e3 * benchmark.stats["median"] / calls)
+
+    return time
+
+
+@pytest.fixture
+def duel(benchmark, device, note):
+    """As ``contest``, for contestants that take turns, so that a passing load slows all alike."""
+
+    def time(subject, case, seconds=2.0, **contestants):
+        times = defaultdict(list)
+
+        def one_turn_each():
+            for name, run in contestants.items():
+                started = perf_counter()
+                run()
+                if device.type == "cuda":
+                    torch.cuda.synchronize()
+                times[name].append(perf_counter() - started)
+
+        for _ in range(8 if device.type == "cuda" else 1):
+            one_turn_each()
+        one_turn = sum(each.pop() for each in times.values())
+        times.clear()
+        benchmark.group = subject = f"{subject} on {hardware_name(device)}, ms"
+        benchmark.pedantic(one_turn_each, rounds=max(3, round(seconds / one_turn)))
+        for name, each in times.items():
+            note(subject, case, name, 1e3 * median(each))
+            benchmark.extra_info[name] = median(each)
 
     return time
 

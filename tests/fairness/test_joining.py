@@ -43,38 +43,67 @@ def untrained(model, dataset="toy-homophilous", values=None, registry=None):
         return experiment.build().network.eval(), experiment.graph
 
 
+def effect_of_positions(network, graph):
+    before = logits_of(network, graph)
+    network.positions.embedder.positions.normal_()
+    return (logits_of(network, graph) - before).abs().max() / before.abs().max()
+
+
 @pytest.mark.parametrize("body", BODIES)
-def test_at_first_the_positions_change_nothing(body):
-    def effect(join):
-        network, graph = untrained(f"{body}+random", values={"train.join": join, "train.epochs": 1})
-        before = logits_of(network, graph)
-        network.positions.embedder.positions.normal_()
-        return (logits_of(network, graph) - before).abs().max() / before.abs().max()
-
-    assert effect("gradual") < 2e-3 < 0.05 < effect("plain")
+def test_as_its_control_a_cross_is_blind_to_its_positions(body):
+    network, graph = untrained(f"{body}+random")
+    assert network.first_trains_as_control
+    assert effect_of_positions(network, graph) > 0.05
+    network.uses_positions = False
+    assert effect_of_positions(network, graph) == 0
 
 
-def test_a_cross_first_trains_as_its_control_and_its_embedder_waits_unharmed():
-    experiment = experiment_of("gcn+signnet", values={"train.patience": 5, "train.lr": 0.05})
+@pytest.mark.parametrize("body", BODIES)
+def test_under_a_schedule_the_positions_at_first_change_next_to_nothing(body):
+    network, graph = untrained(f"{body}+random", values={"train.schedule": "cosine"})
+    assert not network.first_trains_as_control
+    assert effect_of_positions(network, graph) < 2e-3
+
+
+@pytest.mark.parametrize("dataset", ["toy-homophilous", "toy-links", "toy-unseen"])
+def test_the_first_training_is_the_same_whatever_the_positions_are(dataset):
+    def history(is_shuffled):
+        values = {"train.epochs": 8, "train.shuffle_positions": is_shuffled}
+        result = experiment_of("gcn+rwse", dataset, values).run()
+        assert result.epochs_as_control == 8
+        return result.history.split(8)
+
+    (first, second), (same, other) = history(False), history(True)
+    assert torch.equal(first, same)
+    assert (second[:, :2] != other[:, :2]).all()
+
+
+def test_each_training_of_a_cross_has_the_controls_epochs_and_patience():
+    values = {"train.lr": 1e-12, "train.patience": 4, "train.min_epochs": 7}
+    assert len(experiment_of("linear", values=values).run().history) == 7
+    assert len(experiment_of("linear+degree", values=values).run().history) == 7 + 7
+
+
+@pytest.mark.parametrize(
+    ("dataset", "model", "helps"),
+    [("toy-positional", "gcn+laplacian", True), ("toy-homophilous", "linear+random", False)],
+)
+def test_validation_decides_whether_the_positions_are_used(dataset, model, helps):
+    values = {"train.epochs": 60, "train.lr": 0.05, "train.select": "loss"}
+    result = experiment_of(model, dataset, values).run()
+    assert result.best_epoch == result.history[:, 1].argmin()
+    assert (result.best_epoch >= result.epochs_as_control) == helps
+    assert result.trainer.network.uses_positions == helps
+
+
+def test_the_embedder_waits_untrained_while_the_cross_is_its_control():
+    experiment = experiment_of("gcn+planetoid-t", values={"train.lr": 0.05})
     with experiment.seeded():
         trainer = experiment.build()
-        network = trainer.network
-        before = [each.clone() for each in network.positions.parameters()]
-
-        def is_unchanged():
-            return all(map(torch.equal, before, network.positions.parameters()))
-
-        for _ in range(5):
-            trainer.train_epoch()
-        assert is_unchanged()
-        assert not network.gains[0](torch.ones(1, network.positions.channels)).any()
+        before = [each.clone() for each in trainer.network.positions.parameters()]
+        trainer.network.uses_positions = False
         trainer.train_epoch()
-        assert not is_unchanged()
-
-
-def test_a_cross_gets_time_with_its_gains_open():
-    values = {"train.lr": 1e-12, "train.patience": 4}
-    assert len(experiment_of("linear+degree", values=values).run().history) == 4 + 2 * 4
+    assert all(map(torch.equal, before, trainer.network.positions.parameters()))
 
 
 def test_the_thesiss_models_and_no_others_join_plainly():
@@ -205,11 +234,20 @@ def test_a_channel_that_was_constant_in_training_is_not_blown_up(values):
     assert positions.abs().max() < 2
 
 
-def test_a_search_and_an_adoption_read_the_epochs_in_which_positions_count():
-    experiment = experiment_of("gcn+rwse", values={"train.patience": 8})
-    result = replace(experiment, tuning=TuningRun("loss", thresholds=((5, 0.0),))).run()
-    assert len(result.history) == 8 + 5
-    assert torch.equal(result.telling_history, result.history[8:])
+def test_a_search_reads_the_epochs_in_which_positions_count():
+    experiment = experiment_of("gcn+rwse", values={"train.epochs": 12})
+    result = replace(experiment, tuning=TuningRun("loss", thresholds=((7, 0.0),))).run()
+    assert len(result.history) == 12 + 7
+    assert torch.equal(result.telling_history, result.history[12:])
+
+
+def test_an_adoption_gets_the_first_losses_of_a_cross_from_five_epochs():
+    experiment = experiment_of("gcn+rwse", values={"train.epochs": 12})
+    short = replace(experiment, tuning=TuningRun("loss", thresholds=((5, 0.0),))).run()
+    assert len(short.history) == 5
+    assert torch.equal(short.first_losses, experiment.run().first_losses)
+    other = experiment_of("gcn+rwse", values={"train.epochs": 12, "rwse.standardise": False})
+    assert not torch.equal(short.first_losses, other.run().first_losses)
 
 
 def test_a_try_sees_what_a_layer_does_with_positions():
@@ -219,3 +257,15 @@ def test_a_try_sees_what_a_layer_does_with_positions():
 
     settings = settings_of("shifted+rwse", {}, registry_with(shifted=Shifted), UnseenNodes)
     assert "in another order" in reason_it_cannot(settings)
+
+
+def test_the_network_for_unseen_nodes_follows_when_positions_are_switched_back_on():
+    trainer = experiment_of("gcn+rwse", "toy-unseen").build()
+
+    def predictions(uses_positions):
+        trainer.network.uses_positions = uses_positions
+        return trainer.predict(trainer.val[0])
+
+    first, without, again = map(predictions, (True, False, True))
+    assert torch.equal(first, again)
+    assert not torch.equal(first, without)

@@ -19,7 +19,7 @@ from gatpos_bench.ops.shapes import expect_shape
 from gatpos_bench.tasks.targets import Target
 from gatpos_bench.tasks.task import Batch, Head, Perceptron
 from gatpos_bench.training.models.each_graph import build_embedder
-from gatpos_bench.training.models.gains import Gain
+from gatpos_bench.training.models.gains import SMALL_GAIN, Gain
 from gatpos_bench.training.models.inputs import Projections
 from gatpos_bench.training.models.placebo import Placebo
 from gatpos_bench.training.models.positions import Positions
@@ -50,7 +50,10 @@ class Network(nn.Module):
         self.positions = stages = build_positions(settings, context)
         sizes = (stages.channels, len(stages.stages)) if stages else (0, 0)
         self.projections = Projections(settings.train, context.graph.num_features, *sizes)
-        self.gains, self.epochs_as_control = nn.ModuleList(), 0
+        self.gains = nn.ModuleList()
+        self.first_trains_as_control = False
+        self.uses_positions = True
+        """While it is off, the body gets zeros in their place, and the network is its control."""
         self.edge_gain: Gain | None = None
         self.attends_to_all = settings.attends_to_all
         self.has_edge_positions = bool(stages and stages.embedder.edge_channels)
@@ -91,6 +94,8 @@ class Network(nn.Module):
         if stages:
             stages.keep_relative_positions(context.graph)
         self.as_built = checksums(self)
+        self.shared: set[str] = set()
+        """On a new graph: the buffers and attributes that it has taken from the trained network."""
 
     @property
     def has_weights(self) -> bool:
@@ -100,18 +105,11 @@ class Network(nn.Module):
     def learns(self) -> bool:
         return self.has_weights or self.fits_itself
 
-    def begin_epoch(self) -> None:
-        for gain in filter(None, [*self.gains, self.edge_gain]):
-            gain.epochs_closed -= 1
-
-    def open_gains(self) -> None:
-        """Pass over the epochs in which a cross trains as its control."""
-        for _ in range(self.epochs_as_control):
-            self.begin_epoch()
-        self.epochs_as_control = 0
-
     def embed(self, graph: Graph) -> list[Tensor]:
         return self.positions(graph) if self.positions else []
+
+    def embed_if_used(self, graph: Graph) -> list[Tensor]:
+        return self.embed(graph) if self.uses_positions else []
 
     def embed_all(self, graph: Graph) -> list[Tensor]:
         """As :meth:`embed`, for a whole set, which may be too large for one pass."""
@@ -121,7 +119,7 @@ class Network(nn.Module):
         return [torch.cat(stage) for stage in zip(*map(self.embed, parts), strict=True)]
 
     def position_losses(self, graph: Graph, positions: list[Tensor]) -> list[Tensor]:
-        return self.positions.losses(positions, graph) if self.positions else []
+        return self.positions.losses(positions, graph) if self.positions and positions else []
 
     def forward(
         self, graph: Graph, positions: list[Tensor], queries: Tensor, messages: Graph | None = None
@@ -137,7 +135,7 @@ class Network(nn.Module):
         else:
             graph = _join(graph, positions)
             output, outputs = self._ask_baseline(own, graph, queries)
-        if self.positions and self.link_scorer is not None:
+        if self.positions and self.link_scorer is not None and self.uses_positions:
             scores = self.link_scorer(self._gained(self.positions.on_links(own, queries)))
             outputs = outputs + self.head.from_answers(scores.flatten(), queries)
         if isinstance(self.body, AttentionStack) or not (self.training and self.body.has_loss()):
@@ -173,7 +171,7 @@ class Network(nn.Module):
     ) -> tuple[Graph, list[Tensor]]:
         joined = graph
         if self.positions:
-            positions = self.positions.dealt(positions, graph)
+            positions = self.positions.dealt(positions, graph) if self.uses_positions else []
         if self.attends_to_all:
             joined = completed(messages or graph)
         if self.positions and self.has_edge_positions:
@@ -187,23 +185,31 @@ class Network(nn.Module):
                 messages if joined is graph else of_one_step(joined.with_edges(messages.edge_index))
             )
         joined, positions = self.projections(joined, positions)
-        if self.gains:
+        if not self.uses_positions:
+            shape = graph.num_nodes, self.projections.position_channels
+            positions = [torch.zeros(shape, device=graph.device)]
+        elif self.gains:
             positions = [gain(each) for gain, each in zip(self.gains, positions, strict=True)]
         return joined, positions
 
     def _gained(self, relative_positions: Tensor) -> Tensor:
+        if not self.uses_positions:
+            return torch.zeros_like(relative_positions)
         return relative_positions if self.edge_gain is None else self.edge_gain(relative_positions)
 
     def _add_gains(self, settings: Settings, uses_pairs: bool) -> None:
         assert self.positions is not None
-        closed = self.epochs_as_control = settings.train.epochs_as_control
+        # A schedule is run once, so the positions come in during that run, from a small gain.
+        self.first_trains_as_control = settings.train.schedule == "constant"
+        first = 1.0 if self.first_trains_as_control else SMALL_GAIN
         if channels := self.projections.position_channels:
             # Without the features' dropout, noise is learnt by heart. A baseline applies its own.
             dropout = settings.stack.dropout if settings.model.is_stacked else 0.0
             dropout = max(dropout, settings.train.position_dropout)
-            self.gains.extend(Gain(channels, closed, dropout) for _ in self.positions.stages)
+            self.gains.extend(Gain(channels, first, dropout) for _ in self.positions.stages)
         if self.has_edge_positions or uses_pairs:
-            self.edge_gain = Gain(self.positions.embedder.edge_channels, closed)
+            self.edge_gain = Gain(self.positions.embedder.edge_channels, first)
+        self.first_trains_as_control &= bool(self.gains or self.edge_gain)
 
     def _ask_baseline(self, own: Graph, graph: Graph, queries: Tensor) -> tuple[Tensor, Tensor]:
         """The body's output on ``graph``, and the head's. Positions come from ``own``."""

@@ -35,7 +35,11 @@ def share_what_was_learnt(trained: Network, rebuilt: Network) -> None:
         if has_extra_state(module):
             counterpart.set_extra_state(module.get_extra_state())
     parameters = dict(trained.named_parameters(remove_duplicate=False))
-    for path, value in (parameters | changed_by_training(trained, trained.as_built)).items():
+    # What was shared once may since have gone back to its first value.
+    unshared = {k: x for k, x in trained.as_built.items() if k not in rebuilt.shared}
+    changed = changed_by_training(trained, unshared)
+    rebuilt.shared.update(changed)
+    for path, value in (parameters | changed).items():
         owner, _, name = path.rpartition(".")
         module = rebuilt.get_submodule(owner)
         if _sizes_differ(path, getattr(module, name, None), value, trained, rebuilt):

@@ -39,7 +39,7 @@ def checksums(network: nn.Module) -> dict[str, Checksum]:
 
 def changed_by_training(network: nn.Module, before: Mapping[str, Checksum]) -> dict[str, Any]:
     held = buffers_and_attributes(network)
-    return {path: value for path, value in held.items() if _checksum(value) != before.get(path)}
+    return {k: x for k, x in held.items() if k not in before or _checksum(x) != before[k]}
 
 
 def state_files(

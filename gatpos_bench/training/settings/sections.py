@@ -56,7 +56,7 @@ class TrainConfig(Config):
     parameters: NonNegativeInt = 0
     """Choose the model's width so that it has about this many parameters. With 0, do not."""
     join: Literal["gradual", "plain"] = "gradual"
-    """Gradual scales positions by learned gains that start near 0. Plain gives them as they are."""
+    """Gradual starts a cross as its control, and then lets positions in. Plain gives them at once."""
     position_dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
     """The least dropout on gradually joined positions. They also get that of the features."""
     shuffle_positions: bool = False
@@ -65,13 +65,6 @@ class TrainConfig(Config):
     """Project the features to this width, and normalise each node's. With 0, leave them."""
     position_width: NonNegativeInt = 0
     """Standardise the positions, and project them to this width. With 0, leave them."""
-
-    @property
-    def epochs_as_control(self) -> int:
-        """For how long a cross's gains stay closed. A schedule leaves no time for that."""
-        if self.schedule != "constant":
-            return 0
-        return min(max(self.min_epochs, self.patience), self.epochs // 4)
 
 
 class StackConfig(Config):
