@@ -2,13 +2,11 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Annotated, Any, ClassVar
 
-import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from gatpos_baselines.layered import Update
 from gatpos_baselines.memory import MemoryLimit
-from gatpos_baselines.mpnn import incidence
 from gatpos_bench import ops
 from gatpos_bench.components import (
     Baseline,
@@ -25,20 +23,14 @@ from gatpos_bench.components import (
 class GatedLayer(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.own, self.message, self.as_target = (nn.Linear(width, width) for _ in range(3))
-        self.as_source, self.edge = (nn.Linear(width, width, bias=False) for _ in range(2))
+        self.own, self.message, self.as_target = (ops.DenseLinear(width, width) for _ in range(3))
+        self.as_source, self.edge = (ops.DenseLinear(width, width, bias=False) for _ in range(2))
 
     def forward(self, h: Tensor, edges: Tensor, graph: Graph) -> tuple[Tensor, Tensor]:
         """Map ``[N, width]`` and ``[E, width]`` to the same shapes."""
         adjacency = graph.adjacency()
-        to_edges, to_nodes = graph.cached("incidence", lambda: incidence(adjacency.pattern))
-        entering = ops.SparseMatrix(to_nodes, adjacency.values)
-        ends = torch.stack([self.as_target(h), self.as_source(h)], dim=1).flatten(0, 1)
-        scores = self.edge(edges) + ops.aggregate(ends, to_edges)
-        gates = scores.sigmoid()
-        messages = gates * self.message(h).index_select(0, graph.edge_index[0])
-        mean = ops.aggregate(messages, entering) / (ops.aggregate(gates, entering) + 1e-6)
-        return self.own(h) + mean, scores
+        scores = ops.add_ends(self.edge(edges), self.as_target(h), self.as_source(h), adjacency)
+        return self.own(h).add_(ops.gated_mean(self.message(h), adjacency, scores)), scores
 
 
 class GatedGCN(Baseline):
@@ -59,6 +51,8 @@ class GatedGCN(Baseline):
     """
 
     preset: ClassVar[Mapping[str, Any]] = {"train.lr": 0.01, "train.weight_decay": 5e-4}
+
+    capturable = True
 
     class Config(MemoryLimit):
         width: Annotated[PositiveInt, Choice(32, 64, 128), Quick(16)] = 64

@@ -2,7 +2,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import PositiveInt
-from torch import Tensor, nn
+from torch import Tensor
 
 from gatpos_bench import ops
 from gatpos_bench.components import Baseline, Choice, Context, DropoutRate, Graph
@@ -17,6 +17,8 @@ class GGNN(Baseline):
     """
 
     preset: ClassVar[Mapping[str, Any]] = {"train.lr": 0.01}
+
+    capturable = True
 
     class Config(Baseline.Config):
         width: Annotated[PositiveInt, Choice(16, 32, 64, 128)] = 32
@@ -34,7 +36,7 @@ class GGNN(Baseline):
         self.averages = config.aggregation == "mean"
         self.encoder = ops.Linear(context.graph.num_features, config.width)
         self.message = ops.Linear(config.width, config.width)
-        self.update = nn.GRUCell(config.width, config.width)
+        self.update = ops.GRUCell(config.width, config.width)
         self.output = ops.Linear(config.width, context.num_classes)
 
     def forward(self, graph: Graph) -> Tensor:

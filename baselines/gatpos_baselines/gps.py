@@ -9,7 +9,6 @@ from gatpos_baselines.gcn import EdgeGCNLayer, GCNLayer
 from gatpos_baselines.gin import GINLayer
 from gatpos_baselines.layered import Update
 from gatpos_baselines.memory import MemoryLimit
-from gatpos_baselines.within_graphs import padded_pairs, softmax_attention
 from gatpos_bench import ops
 from gatpos_bench.components import (
     Baseline,
@@ -64,8 +63,11 @@ class GPSLayer(nn.Module):
         width, self.heads = config.width, config.heads
         self.dropout, self.attention_dropout = config.dropout, config.attention_dropout
         self.local = local
-        self.project, self.merge = nn.Linear(width, 3 * width), nn.Linear(width, width)
-        self.widen, self.narrow = nn.Linear(width, 2 * width), nn.Linear(2 * width, width)
+        self.project, self.merge = ops.DenseLinear(width, 3 * width), ops.DenseLinear(width, width)
+        self.widen, self.narrow = (
+            ops.DenseLinear(width, 2 * width),
+            ops.DenseLinear(2 * width, width),
+        )
         self.local_norm, self.global_norm, self.output_norm = (
             normalisation(config.norm, width) for _ in range(3)
         )
@@ -74,12 +76,20 @@ class GPSLayer(nn.Module):
         self, h: Tensor, edges: Tensor, graph: Graph, bias: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
         local, edges = self.local(h, edges, graph)
-        q, k, v = self.project(h).unflatten(1, (3, self.heads, -1)).unbind(1)
-        dropout = self.attention_dropout if self.training else 0.0
-        heads = softmax_attention(q, k, v, graph, dropout, bias)
-        h = self.local_norm(local) + self.global_norm(h + self._drop(self.merge(heads.flatten(1))))
+        heads = ops.attention_within_graphs(
+            self.project(h).unflatten(1, (3, self.heads, -1)),
+            graph.graph_sizes,
+            bias=bias,
+            dropout=self.attention_dropout,
+            training=self.training,
+        )
+        attended, local = (
+            self._drop(self.merge(heads.flatten(1))),
+            ops.normalise(local, self.local_norm),
+        )
+        h = ops.normalise(attended, self.global_norm, residual=h, skip=local)
         hidden = ops.activate(self.widen(h), "relu", dropout=self.dropout, training=self.training)
-        return self.output_norm(h + self._drop(self.narrow(hidden))), edges
+        return ops.normalise(self._drop(self.narrow(hidden)), self.output_norm, residual=h), edges
 
     def _drop(self, h: Tensor) -> Tensor:
         return ops.dropout(h, self.dropout, self.training)
@@ -145,10 +155,9 @@ class GPS(Baseline):
 
     @classmethod
     def declines_graph(cls, config: Config, graph: Graph) -> str | None:
-        # Some of torch's kernels keep no weights. They are counted all the same, so that every
-        # device plans the same trials. Dropout keeps its mask and its result too.
+        # The kernels keep no weights, but their reference does, and time grows with them too.
         copies = config.layers * (3 if config.attention_dropout else 1)
-        weights = copies * config.heads * padded_pairs(graph)
+        weights = copies * config.heads * int(graph.graph_sizes.square().sum())
         per_edge = 6 if config.local == "gated-gcn" else min(graph.num_edge_features, 1)
         floats = weights + per_edge * config.layers * config.width * graph.num_edges
         return config.reason_to_decline("its global attention and its messages", 4 * floats)

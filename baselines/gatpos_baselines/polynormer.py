@@ -18,7 +18,7 @@ class Gated(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
         # With Glorot's larger weights in place of torch's, the authors' depth barely learns.
-        self.gate, self.norm = nn.Linear(channels, channels), nn.LayerNorm(channels)
+        self.gate, self.norm = ops.DenseLinear(channels, channels), nn.LayerNorm(channels)
         self.beta = nn.Parameter(torch.zeros(channels))
 
 
@@ -27,7 +27,7 @@ class LocalLayer(Gated):
         super().__init__(channels := heads * width)
         self.dropout = dropout
         self.attention = GATLayer(channels, heads, width, dropout=0.0)
-        self.own = nn.Linear(channels, channels)
+        self.own = ops.DenseLinear(channels, channels)
 
     def forward(self, h: Tensor, graph: Graph) -> Tensor:
         out, own = self.attention(h, graph).flatten(1), self.own(h)
@@ -39,7 +39,10 @@ class GlobalLayer(Gated):
     def __init__(self, heads: int, width: int) -> None:
         super().__init__(channels := heads * width)
         self.shape = heads, width
-        self.keys, self.values = nn.Linear(channels, channels), nn.Linear(channels, channels)
+        self.keys, self.values = (
+            ops.DenseLinear(channels, channels),
+            ops.DenseLinear(channels, channels),
+        )
 
     def forward(self, h: Tensor, graph: Graph) -> Tensor:
         keys = self.keys(h).sigmoid().unflatten(1, self.shape)
@@ -101,8 +104,8 @@ class Polynormer(Baseline):
         )
         self.norm = nn.LayerNorm(channels) if config.global_layers else nn.Identity()
         # The authors' global layers share this one.
-        self.mix = nn.Linear(channels, channels) if config.global_layers else nn.Identity()
-        self.output = nn.Linear(channels, context.num_classes)
+        self.mix = ops.DenseLinear(channels, channels) if config.global_layers else nn.Identity()
+        self.output = ops.DenseLinear(channels, context.num_classes)
 
     def forward(self, graph: Graph) -> Tensor:
         h = self.input(ops.dropout(graph.features, self.input_dropout, self.training))

@@ -2,33 +2,27 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
-import torch
 from torch.nn.parameter import is_lazy
-from torch.overrides import TorchFunctionMode
 
 from gatpos_bench.checks.check import CheckFailed, CheckSkipped
-from gatpos_bench.checks.subject import ComponentUnderTest
+from gatpos_bench.checks.subject import ComponentUnderTest, pretend_card
 from gatpos_bench.components.modules import NO_POSITIONS
-from gatpos_bench.registry.code_versions import defining_modules
 from gatpos_bench.registry.models import Model
 from gatpos_bench.registry.plugins import Kind, installed
 from gatpos_bench.tasks.graphs import WholeGraphs
-from gatpos_bench.tasks.task import Task
+from gatpos_bench.tasks.nodes import NodeClassification
+from gatpos_bench.tasks.task import Draw, Task
+from gatpos_bench.training.capture import Epochs
 from gatpos_bench.training.models.state import is_close
 from gatpos_bench.training.probes.batches import depends_on_node_order
 from gatpos_bench.training.probes.fitness import reason_it_cannot
 from gatpos_bench.training.probes.parts import copy_weights
 from gatpos_bench.training.probes.probe import ORDINARY, Traits
 from gatpos_bench.training.probes.reach import hops_read
+from gatpos_bench.training.rehearsal import reason_against_steps, reason_against_validation
 from gatpos_bench.training.settings.resolved import Settings
-
-_WAITING = {"item", "tolist", "numpy", "nonzero", "masked_select", "argwhere"}
-_WAITING |= {"__bool__", "__float__", "__int__"}
 
 
 def other_tasks(subject: ComponentUnderTest) -> None:
@@ -107,17 +101,22 @@ def controls(subject: ComponentUnderTest) -> None:
 
 
 def capturable(subject: ComponentUnderTest) -> None:
-    """After a first epoch, its own code never waits for the device."""
+    """On a pretend card, its steps on one unchanging graph pass the rehearsal for a capture."""
     if not subject.plugin.tags.capturable:
         raise CheckSkipped("it does not say `capturable = True`")
-    experiment = subject.experiment()
-    with experiment.seeded():
+    if subject.settings().task is not NodeClassification:
+        raise CheckSkipped("a model that answers by itself is never captured")
+    experiment = subject.experiment(device="cuda:0")
+    with pretend_card(), experiment.seeded():
         trainer = experiment.build()
         trainer.train_epoch()
-        trainer.validate()
-        with _NoWaiting(set(defining_modules(subject.plugin.target))):
-            trainer.train_epoch()
-            trainer.validate()
+        draw, stopping = Draw(lambda: [trainer.train]), Epochs(trainer).stopping
+        reason = reason_against_steps(trainer, draw, draw)
+        reason = reason or reason_against_validation(trainer, stopping)
+    if reason:
+        raise CheckFailed(
+            f"It says `capturable = True`, but {reason}. Avoid that, or remove the flag."
+        )
 
 
 DECLARATION_CHECKS = (other_tasks, new_graphs, batches_of_graphs, subgraphs, controls, capturable)
@@ -133,27 +132,3 @@ def _probe(subject: ComponentUnderTest, task: type[Task], claim: str = "") -> No
         raise CheckFailed(f"It {claim}, but {reason}.")
     if reason:
         raise CheckSkipped(f"a run on {task.title.lower()} skips it, since {reason}")
-
-
-class _NoWaiting(TorchFunctionMode):
-    """Fails a call from one of ``modules`` whose result or shape the host would have to read."""
-
-    def __init__(self, modules: set[str]) -> None:
-        super().__init__()
-        self._modules = modules
-
-    def __torch_function__(
-        self,
-        func: Callable[..., Any],
-        types: Any,
-        args: Sequence[Any] = (),
-        kwargs: Mapping[str, Any] | None = None,
-    ) -> Any:
-        name, caller = getattr(func, "__name__", ""), sys._getframe(1)
-        is_masked = name == "__getitem__" and getattr(args[1], "dtype", None) is torch.bool
-        if (name in _WAITING or is_masked) and caller.f_globals.get("__name__") in self._modules:
-            raise CheckFailed(
-                f"It says `capturable = True`, but `{name}` at {caller.f_code.co_filename}, line "
-                f"{caller.f_lineno} waits for the device. Avoid that call, or remove the flag."
-            )
-        return func(*args, **kwargs or {})

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from fnmatch import fnmatchcase
 
 import torch
@@ -13,7 +13,7 @@ from torch.nn.parameter import is_lazy
 
 from gatpos_bench.checks.check import CheckFailed, CheckSkipped
 from gatpos_bench.checks.declarations import DECLARATION_CHECKS
-from gatpos_bench.checks.subject import ComponentUnderTest
+from gatpos_bench.checks.subject import ComponentUnderTest, pretend_card
 from gatpos_bench.components import Graph
 from gatpos_bench.components.modules import NO_POSITIONS
 from gatpos_bench.components.pairs import all_pairs, edges_and_loops, rows_for_pairs
@@ -209,14 +209,22 @@ def weights_survive_saving(subject: ComponentUnderTest) -> None:
 
 
 def cuda_agrees_with_cpu(subject: ComponentUnderTest) -> None:
-    if not torch.cuda.is_available():
-        raise CheckSkipped("there is no GPU")
-    agrees_with_cpu(subject, "cuda:0")
+    with nullcontext() if torch.cuda.is_available() else pretend_card():
+        agrees_with_cpu(subject, "cuda:0")
 
 
 def agrees_with_cpu(subject: ComponentUnderTest, device: str) -> None:
     advice = "Keep tensors in parameters or buffers, and make new ones with device=graph.device."
-    on_cpu = subject.experiment().run().trainer
+    try:
+        on_cpu = subject.experiment().run().trainer
+        again = restore(subject.experiment(), weights_of(on_cpu.network))
+        is_sound = _same(_logits(on_cpu), _logits(again)) and _logits(on_cpu).isfinite().all()
+    except CheckSkipped:
+        raise
+    except Exception:
+        is_sound = False
+    if not is_sound:
+        raise CheckSkipped("it has a fault on the CPU too, which another check reports")
     with _advice(advice):
         moved = restore(subject.experiment(device=device), weights_of(on_cpu.network))
         expected, actual = _logits(on_cpu), _logits(moved).cpu()

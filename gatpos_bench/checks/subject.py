@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -117,3 +120,17 @@ class ComponentUnderTest:
 
 def stand_in(kind: Kind, target: type) -> Plugin:
     return Plugin("(partner)", kind, "gatpos-bench", "", target)
+
+
+@contextmanager
+def pretend_card() -> Iterator[None]:
+    """A component that needs a real card, for kernels of its own, skips the check."""
+    from gatpos_bench.checks.pretend_card import PretendCard  # It takes seconds to import.
+
+    try:
+        with PretendCard():
+            yield
+    except Exception as error:
+        if re.search("driver|compiled with CUDA|CUDA enabled", str(error)):
+            raise CheckSkipped("it needs a real GPU") from None
+        raise

@@ -18,6 +18,7 @@ from torch import Tensor
 from gatpos_bench.components import tensors
 from gatpos_bench.components.tensors import Watched
 from gatpos_bench.ops import SparseMatrix, SparsePattern
+from gatpos_bench.ops.indices import counts_of, places_in_runs, repeated_numbers
 from gatpos_bench.ops.shapes import expect_shape
 
 Derived = TypeVar("Derived")
@@ -51,7 +52,7 @@ class Graph:
     """
 
     _dense: Watched[Tensor] | None
-    _is_of_one_step = False
+    _is_of_one_step = _is_padded = False
 
     def __init__(
         self,
@@ -272,18 +273,7 @@ class Graph:
 
     def select_graphs(self, graphs: Tensor) -> Graph:
         """A batch of these ``graphs`` of a set, in the order given. Nothing is sorted again."""
-        first_nodes, graphs = self.membership().pattern.indptr, graphs.to(self.device)
-        first_edges = self.cached(
-            "first_edges", lambda: self.adjacency().pattern.indptr[first_nodes]
-        )
-        nodes, sizes = tensors.places_in_runs(first_nodes, graphs)
-        edges, edge_counts = tensors.places_in_runs(first_edges, graphs)
-        shifts = sizes.cumsum(0) - first_nodes[1:].index_select(0, graphs)
-        shifts = shifts.repeat_interleave(edge_counts)
-        other = self._part(nodes, edges, tensors.columns_of(self.edge_index, edges) + shifts)
-        whole, own = self._source or (self, None)
-        other._sizes, other._source = sizes, (whole, graphs if own is None else own[graphs])
-        return other
+        return select_graphs(self, graphs.to(self.device))
 
     def to(self, device: torch.device | str) -> Graph:
         if torch.device(device) == self.device:
@@ -314,12 +304,15 @@ class Graph:
         self._excerpt: Excerpt | None = None
         self._degrees: Tensor | None = None
 
-    def _part(self, nodes: Tensor, edges: Tensor, edge_index: Tensor) -> Graph:
+    def _part(
+        self, nodes: Tensor, edges: Tensor, edge_index: Tensor, is_padded: bool = False
+    ) -> Graph:
         """Of these nodes and edges, where ``edge_index`` is the edges in the new numbering."""
-        other = self.with_features(tensors.rows_of(self.features, nodes))
+        other = self.with_features(tensors.rows_of(self.features, nodes, is_padded))
         other._coordinates = Watched(self.coordinates.index_select(0, nodes))
-        is_added = None if self._is_added is None else self._is_added[edges]
+        is_added = None if self._is_added is None else self._is_added.index_select(0, edges)
         other._set_edges(edge_index, self.edge_attr.index_select(0, edges), is_added)
+        other._is_padded = is_padded
         return other
 
     def _with_sorted_edges(self, edges: Tensor) -> Graph:
@@ -331,10 +324,11 @@ class Graph:
         rows = F.pad(self.edge_features(self_loops=True), (0, 0, 0, 1)).index_select(0, places)
         return other.with_edge_features(rows, self_loops=True)
 
-    def _keeping(self, is_kept: Tensor) -> Graph:
-        kept = is_kept.nonzero().flatten()
+    def _keeping(self, is_kept: Tensor, count: int | None = None) -> Graph:
+        """Given the ``count`` of kept edges, it does not wait for a GPU."""
+        kept = (is_kept.nonzero() if count is None else is_kept.nonzero_static(size=count))[:, 0]
         other = self._with_sorted_edges(tensors.columns_of(self.edge_index, kept))
-        other._is_added = None if self._is_added is None else self._is_added[is_kept]
+        other._is_added = None if self._is_added is None else self._is_added[kept]
         return other
 
     def _mapped(self, function: Callable[[Tensor], Tensor]) -> Graph:
@@ -377,8 +371,12 @@ class Graph:
 
     def _places_among_loops(self) -> Tensor:
         """Of each edge, among the entries of the adjacency with self-loops."""
-        sources, targets = self.edge_index
-        return torch.arange(self.num_edges, device=self.device) + targets + (sources > targets)
+
+        def build() -> Tensor:
+            sources, targets = self.edge_index
+            return torch.arange(self.num_edges, device=self.device) + targets + (sources > targets)
+
+        return self.cached("places among loops", build)
 
     def _cells_with_loops(self) -> Tensor:
         pattern = self.adjacency(self_loops=True).pattern
@@ -406,11 +404,12 @@ class Graph:
 
     def _plain_adjacency(self, self_loops: bool) -> SparseMatrix:
         sources, targets = self.edge_index
-        degrees = targets.bincount(minlength=self.num_nodes)
+        degrees = lengths = counts_of(targets, self.num_nodes)
         if self_loops:
-            loops = torch.repeat_interleave(degrees + 1)
-            sources = loops.index_copy(0, self._places_among_loops(), sources)
-        matrix = _ones(degrees + self_loops, sources, self.num_nodes)
+            lengths = degrees + 1
+            loops = repeated_numbers(lengths, self.num_edges + self.num_nodes)
+            sources = loops.index_copy_(0, self._places_among_loops(), sources)
+        matrix = _ones(lengths, sources, self.num_nodes)
         if self._excerpt is None:
             return matrix
         rows, columns = matrix.pattern.rows, matrix.pattern.columns
@@ -420,6 +419,54 @@ class Graph:
     def __repr__(self) -> str:
         sizes = f"{self.num_nodes} nodes, {self.num_edges} edges, {self.num_features} features"
         return f"Graph({self.num_graphs} graphs, {sizes})" if self.is_set else f"Graph({sizes})"
+
+
+class Capacity(NamedTuple):
+    """The size to which a batch is padded."""
+
+    nodes: int
+    edges: int
+
+
+def select_graphs(whole: Graph, graphs: Tensor, capacity: Capacity | None = None) -> Graph:
+    """For the harness: one more graph, of at least two nodes, fills a batch to its ``capacity``.
+
+    Its shapes are then known beforehand, and nothing here waits for a GPU.
+    """
+    first_nodes, first_edges = starts_of_graphs(whole)
+    nodes, sizes = places_in_runs(first_nodes, graphs, capacity and capacity.nodes)
+    edges, edge_counts = places_in_runs(first_edges, graphs, capacity and capacity.edges)
+    ends = sizes.cumsum(0)
+    shifts = ends[: graphs.size(0)] - first_nodes[1:].index_select(0, graphs)
+    owners = repeated_numbers(edge_counts, edges.size(0))
+    edge_index = tensors.columns_of(whole.edge_index, edges)
+    if capacity is None:
+        edge_index += shifts.index_select(0, owners)
+    else:
+        # The filler's edges go round its nodes, evenly, so that none becomes a hub.
+        numbers = torch.arange(-capacity.edges, 0, device=whole.device) + edge_counts[-1]
+        targets = numbers * sizes[-1] // edge_counts[-1].clamp(min=1)
+        filler = torch.stack([(targets + 1) % sizes[-1], targets]) + ends[-2]
+        edge_index = filler.where(numbers >= 0, edge_index + F.pad(shifts, (0, 1))[owners])
+    other = whole._part(nodes, edges, edge_index, is_padded=capacity is not None)
+    first, own = whole_set_of(whole)
+    other._sizes = sizes
+    other._source = first, graphs if own is None else own.index_select(0, graphs)
+    return other
+
+
+def starts_of_graphs(whole: Graph) -> tuple[Tensor, Tensor]:
+    """For the harness: where each graph's nodes start in a set, and its edges; and their ends."""
+    first_nodes = whole.membership().pattern.indptr
+    return first_nodes, whole.cached(
+        "starts", lambda: whole.adjacency().pattern.indptr[first_nodes]
+    )
+
+
+def without_edges_at(graph: Graph, places: Tensor) -> Graph:
+    """For the harness: without these distinct columns of ``edge_index``. It waits for no GPU."""
+    is_kept = torch.ones(graph.num_edges, dtype=torch.bool, device=graph.device)
+    return graph._keeping(is_kept.index_fill_(0, places, False), graph.num_edges - places.size(0))
 
 
 def whole_set_of(graph: Graph) -> tuple[Graph, Tensor | None]:
@@ -435,10 +482,10 @@ def of_one_step(graph: Graph) -> Graph:
 
 
 def _ones(row_lengths: Tensor, columns: Tensor, width: int) -> SparseMatrix:
-    pattern = SparsePattern(
-        tensors.starts_of(row_lengths), columns.int(), (len(row_lengths), width)
-    )
-    return SparseMatrix(pattern, torch.ones(len(columns), device=columns.device))
+    shape = row_lengths.size(0), width
+    pattern = SparsePattern._derived(tensors.starts_of(row_lengths), columns, shape)
+    vars(pattern)["row_lengths"] = row_lengths
+    return SparseMatrix(pattern, torch.ones(columns.size(0), device=columns.device))
 
 
 def _sizes_of(graph_of_node: Tensor, num_graphs: int) -> Tensor:

@@ -23,13 +23,15 @@ def normalisation(kind: Normalisation, channels: int) -> nn.Module:
 
 def pool(h: Tensor, graph: Graph, pooling: Pooling = "sum") -> Tensor:
     """Map ``[N, channels]`` to ``[num_graphs, channels]``."""
-    if pooling == "max":
-        graphs = graph.graph_of_node.unsqueeze(1).expand_as(h)
-        empty = h.new_zeros(graph.num_graphs, h.size(1))
-        return empty.scatter_reduce(0, graphs, h, "amax", include_self=False)
     expect_shape("h", h, graph.num_nodes, None)
+    if pooling == "max":
+        return POOLING(h, graph.graph_sizes, True)
     # On a GPU, `aggregate` shares the nodes of one large graph among many programs.
-    sums = POOLING(h, graph.graph_sizes) if graph.is_set else ops.aggregate(h, graph.membership())
+    sums = (
+        POOLING(h, graph.graph_sizes, False)
+        if graph.is_set
+        else ops.aggregate(h, graph.membership())
+    )
     return sums / graph.graph_sizes.clamp(min=1).unsqueeze(1) if pooling == "mean" else sums
 
 

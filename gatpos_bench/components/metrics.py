@@ -145,8 +145,3 @@ def hits_at(k: int) -> Metric:
     if k < 1:
         raise ValueError(f"Hits@K needs a K of 1 or more, not {k}")
     return Metric(f"hits@{k}", partial(_hits, k))
-
-
-def never_waits(metric: Metric) -> bool:
-    """Whether it is one of these. A plugin's own may wait for the device."""
-    return getattr(getattr(metric.score, "func", metric.score), "__module__", None) == __name__

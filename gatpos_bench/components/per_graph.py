@@ -21,7 +21,8 @@ from gatpos_bench.components.precompute import (
     structure_of,
     with_progress,
 )
-from gatpos_bench.components.tensors import places_in_runs, starts_of
+from gatpos_bench.components.tensors import starts_of
+from gatpos_bench.ops.indices import places_in_runs
 
 
 def per_graph(function: Computation) -> Computation:
@@ -51,7 +52,7 @@ def per_graph(function: Computation) -> Computation:
             return _on(graph.device, value)
 
         value = whole.cached((function, json.dumps(settings)), compute)
-        return gather(cast(Sequence[Tensor], value), chosen) if graph.is_set else value
+        return gather(cast(Sequence[Tensor], value), graph) if graph.is_set else value
 
     return cast(Computation, gathered)
 
@@ -66,13 +67,28 @@ def for_each_graph(whole: Graph, function: Callable[[Graph], Tensors]) -> tuple[
     return starts if is_tuple else starts[0], *(_joined(cast(Any, part)) for part in parts)
 
 
-def gather(results: Sequence[Tensor], graphs: Tensor | None) -> Tensors:
-    """The rows of these ``graphs``, or of all, in the form that the function returned."""
+def gather(results: Sequence[Tensor], batch: Graph) -> Tensors:
+    """The rows of the batch's graphs, in the form that the function returned."""
     starts, *parts = results
-    if graphs is not None:
-        runs = zip(parts, torch.atleast_2d(starts), strict=True)
-        parts = [part.index_select(0, places_in_runs(each, graphs)[0]) for part, each in runs]
+    runs = zip(parts, torch.atleast_2d(starts), strict=True)
+    parts = [_rows_of(batch, part, each) for part, each in runs]
     return parts[0] if starts.dim() == 1 else tuple(parts)
+
+
+def _rows_of(batch: Graph, table: Tensor, starts: Tensor) -> Tensor:
+    whole, graphs = whole_set_of(batch)
+    if graphs is None:
+        return table
+    totals = dict(zip(_counts(whole), _counts(batch), strict=True)) if batch._is_padded else {}
+    find = partial(places_in_runs, starts, graphs, totals.get(table.size(0)))
+    # Validation asks again in each epoch. Holding `starts` keeps its address from being reused.
+    _, (places, _) = batch.cached(starts.data_ptr(), lambda: (starts, find()))
+    return table.index_select(0, places)
+
+
+def _counts(graph: Graph) -> tuple[int, ...]:
+    """The numbers of rows that a table may have, and still be padded along with its batch."""
+    return graph.num_edges, graph.num_edges + graph.num_nodes, graph.num_nodes
 
 
 def _joined(tables: Sequence[Tensor]) -> Tensor:

@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from gatpos_bench.ops import SparseMatrix, SparsePattern
+from gatpos_bench.ops.indices import places_in_runs
 from gatpos_bench.ops.joined import JoinedMatrix
 
 Held = TypeVar("Held")
@@ -64,13 +65,16 @@ def in_faster_form(x: Features) -> Features:
     return x if isinstance(x, SparseMatrix) else SparseMatrix.from_dense(x)
 
 
-def rows_of(x: Features, rows: Tensor) -> Features:
+def rows_of(x: Features, rows: Tensor, is_padded: bool = False) -> Features:
+    """If ``is_padded``, the last row takes whatever entries make their number a fixed one."""
     if isinstance(x, Tensor):
         return x.index_select(0, rows)
-    places, lengths = places_in_runs(x.pattern.indptr, rows)
-    shape = len(rows), x.shape[1]
-    pattern = SparsePattern(starts_of(lengths), x.pattern.columns.index_select(0, places), shape)
-    return SparseMatrix(pattern, x.values.index_select(0, places))
+    shape = rows.size(0), x.shape[1]
+    if is_padded:
+        rows, total = rows[:-1], shape[0] * x.pattern.longest_row
+    places, lengths = places_in_runs(x.pattern.indptr, rows, total if is_padded else None)
+    columns, values = (each.index_select(0, places) for each in parts_of(x)[1:])
+    return SparseMatrix(SparsePattern._derived(starts_of(lengths), columns, shape), values)
 
 
 def columns_of(edge_index: Tensor, edges: Tensor) -> Tensor:
@@ -80,15 +84,7 @@ def columns_of(edge_index: Tensor, edges: Tensor) -> Tensor:
 
 def starts_of(lengths: Tensor) -> Tensor:
     """Where each of some consecutive runs starts, and where the last one ends."""
-    return F.pad(lengths.cumsum(0), (1, 0))
-
-
-def places_in_runs(starts: Tensor, runs: Tensor) -> tuple[Tensor, Tensor]:
-    """The places that the chosen ``runs`` cover, in their order, and the length of each."""
-    ends = starts[1:].index_select(0, runs)
-    lengths = ends - starts.index_select(0, runs)
-    shifts = (ends - lengths.cumsum(0)).repeat_interleave(lengths)
-    return shifts.add_(torch.arange(len(shifts), device=shifts.device)), lengths
+    return torch.constant_pad_nd(lengths.cumsum(0), (1, 0))
 
 
 def sorted_edges(edge_index: Tensor, features: Tensor, num_nodes: int) -> tuple[Tensor, Tensor]:

@@ -34,7 +34,7 @@ from gatpos_bench.training.divergence import first_stage_not_finite
 from gatpos_bench.training.experiment import Experiment
 from gatpos_bench.training.loop import Training
 from gatpos_bench.training.model_files import watch_model
-from gatpos_bench.training.optimizer import adam
+from gatpos_bench.training.optimizer import Adam
 from gatpos_bench.training.probes.fitness import ignores_edge_features
 from gatpos_bench.training.saving import files_to_save
 from gatpos_bench.training.settings.resolved import Settings
@@ -79,7 +79,7 @@ def warm_up(placement: Placement) -> None:
         for op in OPS:
             op.kernels(device)
         weight = torch.zeros(1, requires_grad=True, device=device)
-        adam([], [{"params": [weight]}], TrainConfig(), device).step()
+        Adam([], [{"params": [weight]}], TrainConfig(), device).step()
     hardware_name(device)
     _core_versions()
 

@@ -7,9 +7,12 @@ from gatpos_bench.ops.edge_products import aggregate_heads
 from gatpos_bench.ops.edge_softmax import edge_softmax
 from gatpos_bench.ops.edge_terms import EdgeTerms
 from gatpos_bench.ops.elementwise import Activation, activate, dropout
+from gatpos_bench.ops.gates import add_ends, gated_mean
 from gatpos_bench.ops.gine import gine_sum
+from gatpos_bench.ops.graph_attention import attention_within_graphs
+from gatpos_bench.ops.gru import GRUCell
 from gatpos_bench.ops.jit import cached_njit
-from gatpos_bench.ops.linear import Linear, glorot, linear
+from gatpos_bench.ops.linear import DenseLinear, Linear, glorot, linear
 from gatpos_bench.ops.negatives import sample_negatives
 from gatpos_bench.ops.neighbours import sample_neighbours
 from gatpos_bench.ops.pairwise_attention import dot_product_attention, dynamic_attention
@@ -22,20 +25,25 @@ from gatpos_bench.ops.star_logits import star_logits
 
 __all__ = [
     "Activation",
+    "DenseLinear",
     "EdgeTerms",
+    "GRUCell",
     "KernelWarning",
     "Linear",
     "SparseMatrix",
     "SparsePattern",
     "activate",
+    "add_ends",
     "additive_attention",
     "aggregate",
     "aggregate_heads",
+    "attention_within_graphs",
     "cached_njit",
     "dot_product_attention",
     "dropout",
     "dynamic_attention",
     "edge_softmax",
+    "gated_mean",
     "gine_sum",
     "glorot",
     "linear",

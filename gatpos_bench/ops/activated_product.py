@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gatpos_bench.ops.backward import kernel_backward
+from gatpos_bench.ops.backward import KernelFunction, kernel_backward
 from gatpos_bench.ops.dispatch import Op
 from gatpos_bench.ops.elementwise import CODES, ELEMENTWISE, Activation
 from gatpos_bench.ops.examples import Examples
@@ -89,7 +89,7 @@ def _reference(
     return ELEMENTWISE.reference(x, residual, bias, activation, mask) @ weight
 
 
-class _FusedActivatedProduct(torch.autograd.Function):
+class _FusedActivatedProduct(KernelFunction):
     @staticmethod
     def forward(ctx: Any, kernels: ModuleType, differentiate: bool, *arguments: Any) -> Tensor:
         x, features, residual, bias, activation, mask, weight = arguments

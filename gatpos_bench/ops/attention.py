@@ -7,19 +7,16 @@ from types import ModuleType
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from gatpos_bench.ops import elementwise
-from gatpos_bench.ops.backward import kernel_backward
+from gatpos_bench.ops.backward import KernelFunction, kernel_backward
 from gatpos_bench.ops.dispatch import Op
-from gatpos_bench.ops.edge_products import EDGE_LOGITS, WEIGHTED_SUM, aggregate_heads
-from gatpos_bench.ops.edge_softmax import EDGE_SOFTMAX, edge_softmax
 from gatpos_bench.ops.examples import Examples
+from gatpos_bench.ops.pairwise_attention import PAIRWISE_ATTENTION, Terms, attend
 from gatpos_bench.ops.random import DropoutMask
 from gatpos_bench.ops.recording import is_recording
 from gatpos_bench.ops.shapes import expect_shape
-from gatpos_bench.ops.sparse import SparseMatrix, SparsePattern
+from gatpos_bench.ops.sparse import SparseMatrix
 
 
 def additive_attention(
@@ -68,54 +65,15 @@ def additive_attention(
         return ATTENTION(values, vectors, scores, adjacency.pattern, negative_slope, mask)
     if edge_scores is not None:
         expect_shape("edge_scores", edge_scores, len(adjacency.values), heads)
-        edge_scores = edge_scores.unsqueeze(2)
-    # GAT's score is GATv2's with one channel for each head.
-    keys, queries = _node_scores(values, vectors, scores).unsqueeze(3).unbind(1)
-    ones = values.new_ones(heads, 1)
-    logits = EDGE_LOGITS(queries, keys, edge_scores, ones, adjacency.pattern, negative_slope)
-    return attend_in_steps(logits, values, edge_values, adjacency, dropout, training)
+    terms = Terms(values, None, None, vectors, None, edge_values, scores, edge_scores)
+    return attend(terms, adjacency, negative_slope, dropout, training)
 
 
-def attend_in_steps(
-    logits: Tensor,
-    values: Tensor,
-    edge_values: Tensor | None,
-    adjacency: SparseMatrix,
-    dropout: float,
-    training: bool,
-) -> Tensor:
-    """The path for edge terms. Beside those, it costs little to store each edge's weights."""
-    weights = elementwise.dropout(edge_softmax(logits, adjacency), dropout, training)
-    return aggregate_heads(values, adjacency, weights, edge_values=edge_values)
+def _reference(values: Tensor, vectors: Tensor, scores: Tensor | None, *constants: Any) -> Tensor:
+    return PAIRWISE_ATTENTION.reference(*Terms(values, vector=vectors, scores=scores), *constants)
 
 
-def _node_scores(values: Tensor, vectors: Tensor, scores: Tensor | None) -> Tensor:
-    dots = (values.unsqueeze(1) * vectors).sum(-1)
-    return dots if scores is None else scores + dots
-
-
-def _reference(
-    values: Tensor,
-    vectors: Tensor,
-    scores: Tensor | None,
-    pattern: SparsePattern,
-    slope: float,
-    mask: DropoutMask,
-) -> Tensor:
-    as_source, as_target = _node_scores(values, vectors, scores).unbind(1)
-    logits = as_source.index_select(0, pattern.columns) + as_target.index_select(0, pattern.rows)
-    return softmax_average(F.leaky_relu(logits, slope), values, pattern, mask)
-
-
-def softmax_average(
-    logits: Tensor, values: Tensor, pattern: SparsePattern, mask: DropoutMask
-) -> Tensor:
-    """In plain torch: weigh ``values`` by each row's softmax of ``logits``, ``[edges, heads]``."""
-    weights = mask.apply(EDGE_SOFTMAX.reference(logits, pattern))
-    return WEIGHTED_SUM.reference(weights, values, None, pattern)
-
-
-class _FusedAttention(torch.autograd.Function):
+class _FusedAttention(KernelFunction):
     """Stores nothing per edge, and takes no dot product per edge.
 
     Forward also takes a second weighted sum, which gives the derivative of each node's output by

@@ -10,11 +10,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from gatpos_bench.ops.backward import kernel_backward
+from gatpos_bench.ops.backward import KernelFunction, kernel_backward
 from gatpos_bench.ops.dispatch import Op
 from gatpos_bench.ops.elementwise import ELEMENTWISE, ELU, IDENTITY, RELU, Activation, activate
 from gatpos_bench.ops.examples import Examples
 from gatpos_bench.ops.hooks import has_hooks
+from gatpos_bench.ops.padding import real_rows_of
 from gatpos_bench.ops.random import DropoutMask
 
 _CODES = {"identity": IDENTITY, "relu": RELU, "elu": ELU}
@@ -44,7 +45,8 @@ def normalise(
             if norm.training and (count := norm.num_batches_tracked) is not None:
                 count.add_(1)
             mask = DropoutMask.draw(dropout, training, x.device)
-            steps = Steps(norm.training, float(norm.momentum), float(norm.eps), activation, mask)
+            constants = norm.training, float(norm.momentum), float(norm.eps), activation
+            steps = Steps(*constants, mask, real_rows_of(x) if norm.training else None)
             return BATCH_NORM(x, residual, bias, skip, *state, steps)
     if has_hooks(norm) or not _does_nothing(norm):
         if residual is not None or bias is not None:
@@ -76,6 +78,8 @@ class Steps(NamedTuple):
     eps: float
     activation: Activation
     mask: DropoutMask
+    real_rows: Tensor | None = None
+    """Of a padded batch. The other rows count for nothing, and give zeros."""
 
     @property
     def activation_code(self) -> int:
@@ -95,12 +99,39 @@ def _reference(
 ) -> Tensor:
     for term in (residual, bias):
         x = x if term is None else x + term
-    x = F.batch_norm(x, mean, variance, scale, shift, steps.uses_batch, steps.momentum, steps.eps)
+    if steps.real_rows is None:
+        x = F.batch_norm(x, mean, variance, scale, shift, *steps[:3])
+    else:
+        spread, centre = moments(x, steps.real_rows)
+        update_statistics(mean, variance, centre.detach(), spread.detach(), len(x), steps)
+        x = (x - centre) * (spread + steps.eps).rsqrt() * scale + shift
     out = ELEMENTWISE.reference(x, None, None, steps.activation, steps.mask)
-    return out if skip is None else skip + out
+    out = out if skip is None else skip + out
+    return out if steps.real_rows is None else out.where(_is_real(x, steps.real_rows), 0)
 
 
-class _FusedBatchNorm(torch.autograd.Function):
+def moments(x: Tensor, real_rows: Tensor | None) -> tuple[Tensor, Tensor]:
+    """Each channel's variance and mean."""
+    if real_rows is None:
+        return torch.var_mean(x, 0, correction=0)
+    is_real = _is_real(x, real_rows)
+    centre = x.where(is_real, 0).sum(0) / real_rows
+    return (x - centre).where(is_real, 0).square().sum(0) / real_rows, centre
+
+
+def update_statistics(
+    mean: Tensor, variance: Tensor, centre: Tensor, spread: Tensor, rows: int, steps: Steps
+) -> None:
+    count = rows if steps.real_rows is None else steps.real_rows
+    mean.lerp_(centre, steps.momentum)
+    variance.lerp_(spread * (count / (count - 1)), steps.momentum)
+
+
+def _is_real(x: Tensor, real_rows: Tensor) -> Tensor:
+    return torch.arange(len(x), device=x.device).unsqueeze(1) < real_rows
+
+
+class _FusedBatchNorm(KernelFunction):
     """Keeps only ``x + residual``. The bias just moves the mean, so it is added to no row."""
 
     @staticmethod
@@ -114,6 +145,8 @@ class _FusedBatchNorm(torch.autograd.Function):
     @staticmethod
     @kernel_backward
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        if ctx.steps.real_rows is not None:
+            grad = grad.where(_is_real(grad, ctx.steps.real_rows), 0)
         grad_x, grad_bias, *of_norm = ctx.kernels.backward(grad, *ctx.saved_tensors, ctx.steps)
         _, _, for_residual, for_bias, for_skip, *_ = ctx.needs_input_grad
         grad_residual, grad_skip = grad_x if for_residual else None, grad if for_skip else None
@@ -123,6 +156,7 @@ class _FusedBatchNorm(torch.autograd.Function):
 
 def _examples(draw: Examples) -> Iterator[tuple[Any, ...]]:
     for rows, width, has_terms, steps in (
+        (9, 19, True, Steps(True, 0.1, 1e-5, "elu", draw.mask(), draw.nodes(1).long()[0] % 2 + 5)),
         (70, 19, True, Steps(True, 0.1, 1e-5, "elu", draw.mask())),
         (9, 37, False, Steps(True, 0.1, 1e-5, "relu", DropoutMask())),
         (3, 5, True, Steps(False, 0.1, 1e-3, "identity", DropoutMask())),

@@ -8,7 +8,10 @@ from gatpos_bench.ops.edge_messages import EDGE_MESSAGES
 from gatpos_bench.ops.edge_products import EDGE_LOGITS, WEIGHTED_SUM
 from gatpos_bench.ops.edge_softmax import EDGE_SOFTMAX
 from gatpos_bench.ops.elementwise import ELEMENTWISE
+from gatpos_bench.ops.gates import EDGE_ENDS, GATED_MEAN
 from gatpos_bench.ops.gine import GINE
+from gatpos_bench.ops.graph_attention import GRAPH_ATTENTION
+from gatpos_bench.ops.gru import GRU
 from gatpos_bench.ops.narrow_product import NARROW_PRODUCT
 from gatpos_bench.ops.negatives import NEGATIVES
 from gatpos_bench.ops.neighbours import NEIGHBOURS
@@ -38,4 +41,7 @@ EDGE_OPS = (EDGE_LOGITS, EDGE_MESSAGES, EDGE_SOFTMAX, STAR_LOGITS, WEIGHTED_SUM)
 BATCH_OPS = (BATCH_NORM, DENSE_PRODUCT, GINE, PAIR_PRODUCT, POOLING)
 """Those that are used mostly on batches of graphs or of pairs. They wait as well."""
 
-ALL_OPS = OPS + EDGE_OPS + BATCH_OPS
+MODEL_OPS = (EDGE_ENDS, GATED_MEAN, GRAPH_ATTENTION, GRU)
+"""Those of a few models. They wait as well."""
+
+ALL_OPS = OPS + EDGE_OPS + BATCH_OPS + MODEL_OPS

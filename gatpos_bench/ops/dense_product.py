@@ -11,12 +11,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gatpos_bench.ops.backward import kernel_backward
+from gatpos_bench.ops.backward import KernelFunction, kernel_backward
 from gatpos_bench.ops.dispatch import Op
 from gatpos_bench.ops.examples import Examples
 
 # With fewer rows or input channels, the kernel saves less time than it takes to set up.
-MIN_ROWS, MIN_INPUTS = 512, 16
+MIN_ROWS, MIN_INPUTS = 192, 1
 
 
 def beats_blas(x: Tensor, weight: Tensor) -> bool:
@@ -41,7 +41,7 @@ def _reference(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     return out if bias is None else out.add_(bias)
 
 
-class _FusedDenseProduct(torch.autograd.Function):
+class _FusedDenseProduct(KernelFunction):
     @staticmethod
     def forward(
         ctx: Any, kernels: ModuleType, x: Tensor, weight: Tensor, bias: Tensor | None

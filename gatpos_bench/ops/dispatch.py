@@ -21,6 +21,7 @@ from gatpos_bench.ops.sparse import SparseMatrix, SparsePattern
 from gatpos_bench.support.backends import Backend
 
 _NATIVE = {"cpu": Backend.NUMBA, "cuda": Backend.TRITON}
+_PLAIN = Tensor, nn.Parameter
 _PACKAGES = {Backend.NUMBA: "gatpos_bench.ops.cpu", Backend.TRITON: "gatpos_bench.ops.cuda"}
 
 
@@ -46,6 +47,7 @@ class BackendUse:
 
 
 _use: ContextVar[BackendUse | None] = ContextVar("backend", default=None)
+_OUTSIDE = BackendUse()
 
 
 @contextmanager
@@ -91,6 +93,13 @@ class Op:
         if kind not in _NATIVE or torch.is_autocast_enabled(kind):
             return False
         for place, argument in enumerate(arguments):
+            # This runs for every argument of every op, so the commonest come first.
+            if argument is None:
+                continue
+            if type(argument) in _PLAIN and place not in self.integer_arguments:
+                if not _is_plain(argument, torch.float32, device):
+                    return False
+                continue
             if isinstance(argument, SparseMatrix):
                 values, argument = argument.values, argument.pattern
                 # No kernel finds the gradient of a sparse matrix.
@@ -107,7 +116,7 @@ class Op:
 
     def kernels(self, device: torch.device) -> ModuleType | None:
         """The kernels to use on ``device``, checked on first use; None for the reference."""
-        use = _use.get() or BackendUse()
+        use = _use.get() or _OUTSIDE
         backend = use.resolve(device)
         if backend is Backend.REFERENCE:
             return None
@@ -167,7 +176,7 @@ def _type_of(device: torch.device) -> str:
 def _is_plain(x: Tensor, dtype: torch.dtype, device: torch.device) -> bool:
     """Whether ``x`` is an array whose memory holds its values, and which overrides no operation."""
     return (
-        type(x) in (Tensor, nn.Parameter)
+        type(x) in _PLAIN
         and x.dtype is dtype
         and x.layout is torch.strided
         and x.device == device

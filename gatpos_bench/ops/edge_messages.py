@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
-import torch
 from torch import Tensor
 
-from gatpos_bench.ops.backward import kernel_backward
+from gatpos_bench.ops.backward import KernelFunction, kernel_backward
 from gatpos_bench.ops.dispatch import Op
 from gatpos_bench.ops.examples import Examples
 from gatpos_bench.ops.sparse import SparseMatrix
@@ -21,7 +20,7 @@ def _reference(x: Tensor, matrix: SparseMatrix, terms: Tensor, relu: bool) -> Te
     return weighed.new_zeros(matrix.shape[0], x.size(1)).index_add(0, matrix.pattern.rows, weighed)
 
 
-class _FusedEdgeMessages(torch.autograd.Function):
+class _FusedEdgeMessages(KernelFunction):
     """Backward forms each message again, so none is kept."""
 
     @staticmethod

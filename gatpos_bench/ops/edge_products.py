@@ -13,7 +13,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gatpos_bench.ops.backward import kernel_backward
+from gatpos_bench.ops.backward import KernelFunction, kernel_backward
 from gatpos_bench.ops.dispatch import Op
 from gatpos_bench.ops.examples import Examples
 from gatpos_bench.ops.recording import record
@@ -76,7 +76,7 @@ def _keep(ctx: Any, *tensors: Tensor | None) -> list[Tensor | None]:
     return contiguous
 
 
-class _FusedWeightedSum(torch.autograd.Function):
+class _FusedWeightedSum(KernelFunction):
     @staticmethod
     def forward(ctx: Any, kernels: ModuleType, *arguments: Any) -> Tensor:
         *tensors, ctx.pattern = arguments
@@ -97,7 +97,7 @@ class _FusedWeightedSum(torch.autograd.Function):
         return None, kernels.logits(*product), grad_values, grad_edges, None
 
 
-class _FusedEdgeLogits(torch.autograd.Function):
+class _FusedEdgeLogits(KernelFunction):
     @staticmethod
     def forward(ctx: Any, kernels: ModuleType, *arguments: Any) -> Tensor:
         *tensors, ctx.pattern, ctx.slope = arguments

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
-import torch
 from torch import Tensor
 
-from gatpos_bench.ops.backward import kernel_backward
+from gatpos_bench.ops.backward import KernelFunction, kernel_backward
 from gatpos_bench.ops.dispatch import Op
 from gatpos_bench.ops.examples import Examples
 from gatpos_bench.ops.shapes import expect_shape
@@ -31,7 +30,7 @@ def _reference(logits: Tensor, pattern: SparsePattern) -> Tensor:
     return weights / per_row.index_add(0, rows, weights).index_select(0, rows)
 
 
-class _FusedEdgeSoftmax(torch.autograd.Function):
+class _FusedEdgeSoftmax(KernelFunction):
     @staticmethod
     def forward(ctx: Any, kernels: ModuleType, logits: Tensor, pattern: SparsePattern) -> Tensor:
         weights = kernels.forward(logits.contiguous(), pattern)

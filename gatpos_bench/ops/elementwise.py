@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gatpos_bench.ops.backward import kernel_backward
+from gatpos_bench.ops.backward import KernelFunction, kernel_backward
 from gatpos_bench.ops.dispatch import Op
 from gatpos_bench.ops.examples import Examples
 from gatpos_bench.ops.joined import JoinedMatrix
@@ -74,7 +74,7 @@ def _reference(
     return mask.apply(_FUNCTIONS[activation](x))
 
 
-class _FusedElementwise(torch.autograd.Function):
+class _FusedElementwise(KernelFunction):
     """Backward reads the activation's slope off the output, so no input is kept."""
 
     @staticmethod

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
-import torch
 from torch import Tensor
 
-from gatpos_bench.ops.backward import kernel_backward
+from gatpos_bench.ops.backward import KernelFunction, kernel_backward
 from gatpos_bench.ops.dispatch import Op
 from gatpos_bench.ops.edge_messages import EDGE_MESSAGES
 from gatpos_bench.ops.examples import Examples
@@ -55,7 +54,7 @@ def _reference(
     return (1 + eps) * x + received
 
 
-class _FusedGine(torch.autograd.Function):
+class _FusedGine(KernelFunction):
     @staticmethod
     def forward(
         ctx: Any, kernels: ModuleType, x: Tensor, matrix: SparseMatrix, *others: Tensor

@@ -60,3 +60,10 @@ class Linear(nn.Module):
 
     def extra_repr(self) -> str:
         return f"{self.weight.size(0)}, {self.weight.size(1)}, bias={self.bias is not None}"
+
+
+class DenseLinear(nn.Linear):
+    """:class:`torch.nn.Linear`, with its initialisation and its ``state_dict``, on :func:`linear`."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return linear(x, self.weight.T, self.bias)

@@ -9,14 +9,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gatpos_bench.ops.backward import kernel_backward
+from gatpos_bench.ops.backward import KernelFunction, kernel_backward
 from gatpos_bench.ops.dispatch import Op
 from gatpos_bench.ops.examples import Examples
 
 MAX_CHANNELS = 32
 
 
-class _FusedNarrowProduct(torch.autograd.Function):
+class _FusedNarrowProduct(KernelFunction):
     @staticmethod
     def forward(ctx: Any, kernels: ModuleType, x: Tensor, weight: Tensor) -> Tensor:
         ctx.kernels = kernels

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
-import torch
 from torch import Tensor
 
-from gatpos_bench.ops.backward import kernel_backward
+from gatpos_bench.ops.backward import KernelFunction, kernel_backward
 from gatpos_bench.ops.dispatch import Op
 from gatpos_bench.ops.examples import Examples
 from gatpos_bench.ops.indices import as_integers
@@ -27,7 +26,7 @@ def _reference(h: Tensor, pairs: Tensor) -> Tensor:
     return h.index_select(0, pairs[0]) * h.index_select(0, pairs[1])
 
 
-class _FusedPairProduct(torch.autograd.Function):
+class _FusedPairProduct(KernelFunction):
     @staticmethod
     def forward(ctx: Any, kernels: ModuleType, h: Tensor, pairs: Tensor) -> Tensor:
         ctx.kernels, inputs = kernels, (h.contiguous(), pairs.contiguous())

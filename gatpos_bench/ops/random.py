@@ -13,12 +13,13 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
-Bits = TypeVar("Bits", int, Tensor)
+Bits = TypeVar("Bits", int, Tensor, Any)
 
 # The multipliers of Chris Wellons's "lowbias32" integer mixer.
 MULTIPLIERS = (0x7FEB352D, 0x846CA68B)
@@ -41,6 +42,18 @@ def random_stream(seed: int, device: torch.device | str = "cpu") -> Iterator[Non
         yield
     finally:
         _stream.reset(token)
+
+
+@contextmanager
+def stream_restored() -> Iterator[None]:
+    """What the ops draw within, they draw again afterwards."""
+    stream = _stream.get()
+    before = None if stream is None else stream[0].clone()
+    try:
+        yield
+    finally:
+        if stream is not None and before is not None:
+            stream[0].copy_(before)
 
 
 def next_key(device: torch.device) -> Tensor:
@@ -67,6 +80,10 @@ def key_words(seed: Bits, step: Bits) -> tuple[Bits, Bits]:
 
 def random_bits(key: Tensor, shape: Sequence[int]) -> Tensor:
     """32 random bits for each element, held in int64."""
+    if key.is_cpu and type(key) is Tensor:
+        # NumPy starts each of the many small operators several times faster.
+        bits = scramble(np.arange(int(math.prod(shape))), *key_words(*key.tolist()))
+        return torch.from_numpy(bits).view(shape)
     index = torch.arange(math.prod(shape), device=key.device).view(shape)
     return scramble(index, *key_words(key[0], key[1]))
 

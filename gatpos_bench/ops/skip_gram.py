@@ -6,11 +6,10 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gatpos_bench.ops.backward import kernel_backward
+from gatpos_bench.ops.backward import KernelFunction, kernel_backward
 from gatpos_bench.ops.dispatch import Op
 from gatpos_bench.ops.examples import Examples
 from gatpos_bench.ops.indices import as_integers
@@ -55,7 +54,7 @@ def _reference(positions: Tensor, anchors: Tensor, positives: Tensor, negatives:
     return total
 
 
-class _FusedSkipGram(torch.autograd.Function):
+class _FusedSkipGram(KernelFunction):
     """Forward finds the gradient too, while each pair's positions are in the cache."""
 
     @staticmethod

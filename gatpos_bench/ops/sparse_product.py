@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
-import torch
 from torch import Tensor
 
-from gatpos_bench.ops.backward import kernel_backward
+from gatpos_bench.ops.backward import KernelFunction, kernel_backward
 from gatpos_bench.ops.dispatch import Op
 from gatpos_bench.ops.edge_messages import EDGE_MESSAGES
+from gatpos_bench.ops.edge_products import WEIGHTED_SUM
 from gatpos_bench.ops.examples import Examples
 from gatpos_bench.ops.shapes import expect_shape
 from gatpos_bench.ops.sparse import SparseMatrix
@@ -22,8 +22,7 @@ def aggregate(
 ) -> Tensor:
     """Return ``adjacency @ x``: each node's weighted sum over its neighbours.
 
-    ``graph.adjacency(norm=...)`` gives the weights of a mean or of a GCN. Learned weights work
-    too, on the reference path.
+    ``graph.adjacency(norm=...)`` gives the weights of a mean or of a GCN. Learned weights work too.
 
     Args:
         x: ``[N, channels]``.
@@ -33,6 +32,9 @@ def aggregate(
         relu: Apply ReLU to each message before it is weighed, as GINE does.
     """
     expect_shape("x", x, adjacency.shape[1], None)
+    if edge_values is None and adjacency.values.requires_grad:
+        weights, messages = adjacency.values.unsqueeze(1), (x.relu() if relu else x).unsqueeze(1)
+        return WEIGHTED_SUM(weights, messages, None, adjacency.pattern).squeeze(1)
     if edge_values is None:
         return SPARSE_PRODUCT(x.relu() if relu else x, adjacency)
     expect_shape("edge_values", edge_values, len(adjacency.values), x.size(1))
@@ -44,7 +46,7 @@ def _reference(dense: Tensor, matrix: SparseMatrix) -> Tensor:
     return terms.new_zeros(matrix.shape[0], dense.size(1)).index_add(0, matrix.pattern.rows, terms)
 
 
-class _FusedSparseProduct(torch.autograd.Function):
+class _FusedSparseProduct(KernelFunction):
     @staticmethod
     def forward(ctx: Any, kernels: ModuleType, dense: Tensor, matrix: SparseMatrix) -> Tensor:
         ctx.kernels, ctx.matrix = kernels, matrix

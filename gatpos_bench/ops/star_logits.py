@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gatpos_bench.ops.backward import kernel_backward
+from gatpos_bench.ops.backward import KernelFunction, kernel_backward
 from gatpos_bench.ops.dispatch import Op
 from gatpos_bench.ops.examples import Examples
 from gatpos_bench.ops.shapes import expect_shape
@@ -89,7 +89,7 @@ def _message(x: Tensor, coupling: Tensor) -> Tensor:
     return torch.logaddexp(F.logsigmoid(rest) + coupling, F.logsigmoid(-rest) - coupling)
 
 
-class _FusedStarLogits(torch.autograd.Function):
+class _FusedStarLogits(KernelFunction):
     """Keeps only each hub's logit, from which backward computes the messages again."""
 
     @staticmethod

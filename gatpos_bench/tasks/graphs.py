@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -26,14 +27,27 @@ from gatpos_bench.components import (
     softmax_within_graphs,
 )
 from gatpos_bench.components.context import absent_labels
-from gatpos_bench.components.graph import whole_set_of
+from gatpos_bench.components.graph import Capacity, select_graphs, starts_of_graphs, whole_set_of
 from gatpos_bench.components.tensors import Features
 from gatpos_bench.data.new_data import NewData
 from gatpos_bench.data.sample import sample_graph_set
 from gatpos_bench.ops.shapes import expect_shape
 from gatpos_bench.tasks.labelled import LabelledTask
 from gatpos_bench.tasks.targets import Names, Target
-from gatpos_bench.tasks.task import Batch, Head, Part, Perceptron, Sections, mean_over, names
+from gatpos_bench.tasks.task import (
+    Batch,
+    Draw,
+    Head,
+    Part,
+    Perceptron,
+    Sections,
+    draws_of,
+    mean_over,
+    names,
+)
+
+_SIZE_STEP = 1.1
+"""Between one size of padded batches and the next. Each size needs a CUDA graph of its own."""
 
 
 class GraphHeadConfig(Config):
@@ -171,14 +185,28 @@ class WholeGraphs(LabelledTask):
             return [GraphBatch.of(training_graph, self.data.y[mask])]
         return [self._batch(mask.nonzero().flatten(), training_graph)]
 
-    def epoch(self, train: Batch, sections: Sections, batch_size: int | None) -> Iterator[Batch]:
+    def draws(self, train: Batch, sections: Sections, batch_size: int | None) -> Iterable[Draw]:
         """The batches are of nearly one size, since a last small one would upset batch norm."""
         count = len(train.targets)
-        order = torch.randperm(count).to(train.targets.device)
+        order, (sizes, _) = torch.randperm(count), _sizes_on_the_host(train.graph)
         # Batch norm cannot train on a single node, so a graph of one never comes alone.
-        most = count if int(train.graph.graph_sizes.min()) > 1 else max(1, count // 2)
+        most = count if int(sizes.min()) > 1 else max(1, count // 2)
         batches = min(math.ceil(count / (batch_size or count)), most)
-        return map(train.select, order.tensor_split(batches))
+        return draws_of(train, order.tensor_split(batches))
+
+    def with_fixed_shapes(self, draw: Draw, train: Batch) -> Draw:
+        """Its batch is padded to the least of a few sizes, in the proportions of the whole set."""
+        whole, [graphs] = train.graph, draw.drawn
+        nodes, edges = _sizes_on_the_host(whole)[:, graphs].sum(1).tolist()
+        share = max(nodes / whole.num_nodes, edges / max(whole.num_edges, 1))
+        share = _SIZE_STEP ** math.ceil(math.log(share, _SIZE_STEP))
+        # The filler's edges always have some nodes to spread over. One count is odd and the other
+        # even, so that a tensor's rows tell which it has.
+        capacity = Capacity(
+            nodes=math.ceil(1.05 * share * whole.num_nodes + 2) | 1,
+            edges=2 * math.ceil(share * whole.num_edges / 2),
+        )
+        return Draw(partial(_padded, train, capacity), draw.drawn, capacity)
 
     def row_names(self) -> Names:
         return names(self.data.graph_ids, self.data.num_graphs)
@@ -201,3 +229,15 @@ class WholeGraphs(LabelledTask):
         """From the trial's own copy of the set, which holds what was computed for each graph."""
         whole, _ = whole_set_of(training_graph)
         return GraphBatch.of(whole.select_graphs(graphs), self.data.y[graphs])
+
+
+def _sizes_on_the_host(whole: Graph) -> Tensor:
+    """``[2, num_graphs]``: each graph's nodes and edges."""
+    return whole.cached("sizes", lambda: torch.stack(starts_of_graphs(whole)).diff().cpu())
+
+
+def _padded(train: Batch, capacity: Capacity, graphs: Tensor) -> list[Batch]:
+    batch = select_graphs(train.graph, graphs, capacity)
+    nodes, edges = (each.diff()[graphs].sum() for each in starts_of_graphs(train.graph))
+    real_rows = {capacity.edges: edges, sum(capacity): nodes + edges, capacity.nodes: nodes}
+    return [replace(GraphBatch.of(batch, train.targets[graphs]), real_rows=real_rows)]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -31,16 +32,16 @@ from gatpos_bench.components import (
 )
 from gatpos_bench.components.context import absent_labels
 from gatpos_bench.components.edge_splits import other_targets
-from gatpos_bench.components.graph import of_one_step
+from gatpos_bench.components.graph import of_one_step, without_edges_at
 from gatpos_bench.components.link_data import own_ids, pair_keys, pairs_of_keys
 from gatpos_bench.components.soundness import UnsoundDataError
-from gatpos_bench.components.tensors import Features, columns_of
+from gatpos_bench.components.tensors import Features, cells_of, columns_of
 from gatpos_bench.data.new_data import NewData
 from gatpos_bench.data.pairs import scored_pairs
 from gatpos_bench.ops.pair_product import pair_product
 from gatpos_bench.ops.shapes import expect_shape
 from gatpos_bench.tasks.targets import Classes, Target
-from gatpos_bench.tasks.task import Batch, Head, Part, Perceptron, Sections, Task, mean_over
+from gatpos_bench.tasks.task import Batch, Draw, Head, Part, Perceptron, Sections, Task, mean_over
 
 _PAIRS_AT_ONCE = 2**16
 
@@ -91,8 +92,8 @@ class PairHead(Head):
 
     def forward(self, h: Tensor, queries: Tensor, graph: Graph) -> Tensor:
         # Hard negatives are many, and evaluation need not hold a vector for each at once.
-        scores = torch.cat([self._score(h, pairs) for pairs in queries.split(_PAIRS_AT_ONCE, 1)])
-        return self.from_answers(scores, queries)
+        scores = [self._score(h, pairs) for pairs in queries.split(_PAIRS_AT_ONCE, 1)]
+        return self.from_answers(torch.cat(scores) if len(scores) > 1 else scores[0], queries)
 
     def from_answers(self, answers: Tensor, queries: Tensor) -> Tensor:
         """A score is the logit of a link, against 0 for none."""
@@ -248,27 +249,39 @@ class LinkPrediction(Task):
             )
         return [Batch(training_graph, pairs.to(device), targets.to(device), messages=messages)]
 
-    def epoch(self, train: Batch, sections: Sections, batch_size: int | None) -> Iterator[Batch]:
-        config, known, messages = sections["task"], train.messages or train.graph, train.messages
-        edges = train.queries[:, : len(train.targets) // 2]
-        count = max(1, round(config.hidden_edges * known.num_edges / 2))
-        if _hides_all(train, config):
-            messages = None
-        elif config.hidden_edges:
-            edges = columns_of(edges, torch.randperm(edges.size(1))[:count].to(known.device))
+    def draws(self, train: Batch, sections: Sections, batch_size: int | None) -> Iterable[Draw]:
+        """One for the whole epoch, whose steps share its hidden edges and its negatives."""
+        config, known = sections["task"], train.messages or train.graph
+        count = supervised = len(train.targets) // 2
+        drawn = {}
+        if config.hidden_edges and not _hides_all(train, config):
+            count = min(max(1, round(config.hidden_edges * known.num_edges / 2)), supervised)
+            drawn["hidden"] = torch.randperm(supervised)[:count]
+        if (pairs := (1 + config.negatives) * count) > (batch_size or pairs):
+            drawn["order"] = torch.randperm(pairs)
+
+        def make(*arguments: Tensor) -> Iterable[Batch]:
+            given = dict(zip(drawn, arguments, strict=True))
+            whole = self._step_on(given.get("hidden"), train, sections)
+            if "order" not in given:
+                return [whole]
+            return map(whole.select, given["order"].split(batch_size))
+
+        return [Draw(make, [*drawn.values()])]
+
+    def _step_on(self, hidden: Tensor | None, train: Batch, sections: Sections) -> Batch:
+        """It predicts these of the supervised edges, or all."""
+        config, known = sections["task"], train.messages or train.graph
+        edges = train.queries[:, : train.targets.size(0) // 2]
+        messages = None if _hides_all(train, config) else train.messages
+        if hidden is not None:
+            places = known.cached("supervised", partial(_places_of, edges, known))
+            edges, places = columns_of(edges, hidden), columns_of(places, hidden).flatten()
             # An embedder may be given a sampled subgraph, so that must have no supervised edge.
             is_sampled = sections["train"].fanout and train.messages
-            messages = None if is_sampled else of_one_step(known.without_edges(edges))
+            messages = None if is_sampled else of_one_step(without_edges_at(known, places))
         negatives = self._negatives(known, edges, config.negatives)
-        whole = Batch(train.graph, *_with_negatives(edges, negatives), messages=messages)
-        fits = batch_size is None or len(whole.targets) <= batch_size
-        yield from super().epoch(whole, sections, None if fits else batch_size)
-
-    def has_constant_epochs(self, train: Batch, sections: Sections, batch_size: int | None) -> bool:
-        config = sections["task"]
-        pairs = (1 + config.negatives) * len(train.targets) // 2
-        has_one_graph = _hides_all(train, config) or not config.hidden_edges
-        return has_one_graph and pairs <= (batch_size or pairs)
+        return Batch(train.graph, *_with_negatives(edges, negatives), messages=messages)
 
     def predictions(
         self,
@@ -316,6 +329,12 @@ class LinkPrediction(Task):
 
 def _both_ways(edges: Tensor) -> Tensor:
     return torch.cat([edges, edges.flip(0)], dim=1)
+
+
+def _places_of(edges: Tensor, graph: Graph) -> Tensor:
+    """``[2, n]``: where each of these edges is in the graph's ``edge_index``, and its reverse."""
+    known, cells = (cells_of(x, graph.num_nodes) for x in (graph.edge_index, _both_ways(edges)))
+    return torch.searchsorted(known, cells).view(2, -1)
 
 
 def _with_all_edges(graph: Graph, edges: Tensor) -> Graph | None:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 from statistics import fmean
 from typing import Any, ClassVar, Literal, Self
@@ -37,6 +38,8 @@ class Batch:
     """Set if the graph is not the training graph. The model is then built again from this."""
     messages: Graph | None = None
     """The graph along whose edges the body passes messages, if those are not ``graph``'s."""
+    real_rows: Mapping[int, Tensor] | None = None
+    """Set if the graph is padded, as ``ops.padding`` takes it. The last query is then a filler."""
 
     def select(self, places: Tensor) -> Batch:
         return replace(self, queries=self.queries[..., places], targets=self.targets[places])
@@ -44,6 +47,23 @@ class Batch:
     def pieces(self, size: int) -> Sequence[Batch]:
         """For evaluation: with ``size`` queries each, if that makes their graphs smaller."""
         return [self]
+
+
+@dataclass(frozen=True)
+class Draw:
+    """Some steps of an epoch: what the host drew for them, and how a device makes their batches.
+
+    A CUDA graph holds ``make`` and the steps, and is replayed for other draws of the same shapes.
+    """
+
+    make: Callable[..., Iterable[Batch]]
+    drawn: Sequence[Tensor] = ()
+    """The arguments of ``make``, on the CPU, so that every device trains alike."""
+    size: Hashable = None
+    """All that decides the shapes of the batches, beside those of ``drawn``."""
+
+    def batches(self, device: torch.device) -> Iterable[Batch]:
+        return self.make(*(each.to(device, non_blocking=True) for each in self.drawn))
 
 
 class Head(nn.Module):
@@ -243,20 +263,32 @@ class Task(ABC):
         """All nodes of the dataset, in the order that they have in a graph that a model gets."""
         return torch.arange(self.data.num_nodes)
 
-    def epoch(self, train: Batch, sections: Sections, batch_size: int | None) -> Iterator[Batch]:
-        """The batches of one epoch's steps, given that of the training set."""
+    def draws(self, train: Batch, sections: Sections, batch_size: int | None) -> Iterable[Draw]:
+        """Those of one epoch, given the batch of the training set."""
         if batch_size is None:
-            yield train
-        else:
-            order = torch.randperm(len(train.targets)).to(train.targets.device)
-            yield from map(train.select, order.split(batch_size))
+            return [Draw(lambda: [train])]
+        return draws_of(train, torch.randperm(len(train.targets)).split(batch_size))
 
-    def has_constant_epochs(self, train: Batch, sections: Sections, batch_size: int | None) -> bool:
-        """Whether each is one step of the same shapes that waits for nothing, as capture needs."""
-        return batch_size is None and not self.has_new_graphs
+    def with_fixed_shapes(self, draw: Draw, train: Batch) -> Draw:
+        """A draw with the same losses, whose batches have shapes that many others share."""
+        return draw
+
+    def epoch(self, train: Batch, sections: Sections, batch_size: int | None) -> Iterator[Batch]:
+        """The batches of one epoch's steps."""
+        for draw in self.draws(train, sections, batch_size):
+            yield from draw.batches(train.graph.device)
 
     def node_names(self) -> Names:
         return names(self.data.node_ids, self.data.num_nodes)
+
+
+def draws_of(train: Batch, parts: Iterable[Tensor]) -> list[Draw]:
+    """A step for each of these parts of the training set."""
+    return [Draw(partial(_selected, train), [places]) for places in parts]
+
+
+def _selected(train: Batch, places: Tensor) -> list[Batch]:
+    return [train.select(places)]
 
 
 def names(given: Sequence[str] | None, count: int) -> Names:

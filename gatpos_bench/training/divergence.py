@@ -31,7 +31,7 @@ def first_stage_not_finite(experiment: Experiment, diverged: Training) -> str | 
 
         epochs = count()
 
-        def watched_towards_the_end() -> Tensor:
+        def watched_towards_the_end(*_: object) -> Tensor:
             if next(epochs) == max(0, diverged.trainer.epochs_trained - _EPOCHS_WATCHED):
                 _watch(trainer)
             return train_epoch()

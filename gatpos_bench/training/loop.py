@@ -15,7 +15,7 @@ from gatpos_bench.results.record import FIRST_EPOCHS
 from gatpos_bench.training.capture import Epochs
 from gatpos_bench.training.models.positions import Positions
 from gatpos_bench.training.models.state import Snapshot, count_parameters
-from gatpos_bench.training.optimizer import adam
+from gatpos_bench.training.optimizer import Adam
 from gatpos_bench.training.settings.sections import TrainConfig
 from gatpos_bench.training.stopping import EarlyStopping
 from gatpos_bench.training.trainer import Trainer
@@ -60,7 +60,7 @@ def pretrain_and_freeze(positions: Positions, graph: Graph, config: TrainConfig)
     parameters = [p for stage in stages for p in stage.parameters()]
     if parameters:
         group = {"params": parameters, "weight_decay": config.pretrain_weight_decay}
-        optimizer = adam(stages, [group], config, graph.device)
+        optimizer = Adam(stages, [group], config, graph.device)
         positions.train()
         for _ in range(config.pretrain_epochs):
             torch.stack(positions.losses(positions(graph), graph)).sum().backward()

@@ -15,7 +15,7 @@ class Schedule:
 
     def __init__(self, optimizer: torch.optim.Optimizer, config: TrainConfig) -> None:
         self.optimizer, self.config = optimizer, config
-        self.is_constant = config.schedule == "constant" and not config.warmup_epochs
+        self._is_constant = config.schedule == "constant" and not config.warmup_epochs
         self._epoch = self._halvings = self._epochs_without_gain = 0
         self._best_loss = math.inf
         self._apply()
@@ -40,5 +40,12 @@ class Schedule:
         return 0.5**self._halvings
 
     def _apply(self) -> None:
-        for group in () if self.is_constant else self.optimizer.param_groups:
-            group["lr"] = group.setdefault("initial_lr", group["lr"]) * self._factor()
+        for group in () if self._is_constant else self.optimizer.param_groups:
+            rate = group.setdefault("initial_lr", group["lr"]) * self._factor()
+            if isinstance(group["lr"], Tensor):
+                group["lr"].fill_(rate)
+            elif group["capturable"] and group["params"]:
+                # A CUDA graph would keep a number as it was at the capture.
+                group["lr"] = torch.full((), rate, device=group["params"][0].device)
+            else:
+                group["lr"] = rate

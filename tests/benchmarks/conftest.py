@@ -10,11 +10,13 @@ import pytest
 import torch
 from tabulate import tabulate
 
+from gatpos_bench.data.selection import dataset_named
 from gatpos_bench.execution.machine import configure_process, hardware_name
 from gatpos_bench.registry.models import Model
 from gatpos_bench.registry.plugins import installed
+from gatpos_bench.tasks.loading import load_dataset
 from gatpos_bench.training.settings.presets import preset_values
-from tests.support import dataset_named, experiment_of
+from tests.support import experiment_of
 
 # Figures by subject, then by case, then by contestant.
 FIGURES = defaultdict(lambda: defaultdict(dict))
@@ -32,16 +34,17 @@ def device(request):
 def preset_experiment(real_data, device):
     def build(model, name, settings=(), **where):
         dataset = _load(name, real_data)
-        values = preset_values(
-            Model.named(model, installed()), dataset.plugin, type(dataset.task), installed()
-        )
+        parts = Model.named(model, installed()), dataset.plugin, type(dataset.task), installed()
+        values = preset_values(*parts, is_featureless=bool((dataset.data.x == dataset.data.x[0]).all()))
         experiment = experiment_of(model, dataset, dict(values) | dict(settings), **where)
         return replace(experiment, device=device)
 
     return build
 
 
-_load = cache(dataset_named)
+@cache
+def _load(name, data_dir):
+    return load_dataset(dataset_named(name, None, installed()), data_dir)
 
 
 @pytest.fixture
@@ -77,7 +80,7 @@ def contest(benchmark, device, note):
 def duel(benchmark, device, note):
     """As ``contest``, for contestants that take turns, so that a passing load slows all alike."""
 
-    def time(subject, case, seconds=2.0, **contestants):
+    def time(subject, case, seconds=float(__import__("os").environ.get("SEC", 2)), **contestants):
         times = defaultdict(list)
 
         def one_turn_each():

@@ -39,7 +39,10 @@ TOYS = {
     "toy-links": ["gcn", "cnn+none"],
     "toy-graphs": [*ON_SETS, "mpnn"],
 }
-ALL_AT_ONCE = {"polynormer.local_steps": 0}
+# These are the defaults, in place of a dataset's preset, but Polynormer's global layers are in use.
+USUAL = {"polynormer.local_steps": 0, "polynormer.heads": 1, "polynormer.width": 64}
+USUAL |= {"polynormer.local_layers": 3, "dir-gnn.alpha": 0.5, "dir-gnn.layers": 3}
+USUAL |= {f"linkx.{key}": 1 for key in ("layers", "adjacency_layers", "feature_layers")}
 DEEP = {"gcn-tuned": "gcn-tuned", "graphsage": "graphsage"} | dict.fromkeys(LAYERS, "stack")
 
 
@@ -55,7 +58,7 @@ def race(duel, experiment, subject, case):
 
 @pytest.mark.parametrize(("model", "dataset"), cases(MODELS))
 def test_epoch(duel, preset_experiment, model, dataset):
-    race(duel, preset_experiment(model, dataset, ALL_AT_ONCE), f"an epoch on {dataset}", model)
+    race(duel, preset_experiment(model, dataset, USUAL), f"an epoch on {dataset}", model)
 
 
 @pytest.mark.parametrize("dataset", ["minesweeper", "tolokers"])
@@ -69,8 +72,10 @@ def test_four_layers(duel, preset_experiment, model, dataset):
 @pytest.mark.parametrize(("model", "dataset"), cases(TOYS))
 def test_the_peer_is_the_same_model(model, dataset, where):
     data = dataset_named(dataset)
-    values = preset_values(Model.named(model, installed()), data.plugin, type(data.task), installed())
-    experiment = experiment_of(model, data, values | ALL_AT_ONCE)
+    values = preset_values(
+        Model.named(model, installed()), data.plugin, type(data.task), installed()
+    )
+    experiment = experiment_of(model, data, values | USUAL)
     experiment = replace(experiment, device=torch.device(where))
     with experiment.seeded():
         trainer = experiment.build()

@@ -288,7 +288,6 @@ def test_a_device_that_computes_otherwise_is_noticed():
         agrees_with_cpu(ComponentUnderTest(installed().plugin_of(DependsOnDevice)), "cpu")
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_a_tensor_left_on_the_cpu_is_noticed():
     class LeftBehind(Sound):
         def forward(self, graph):

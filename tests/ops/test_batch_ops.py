@@ -62,9 +62,11 @@ def test_the_processor_decides_which_products_are_left_to_blas(
         st.just(1e-5),
         st.sampled_from(["identity", "relu", "elu"]),
         masks,
+        st.sampled_from([None, torch.tensor(3)]),
     ),
 )
 def test_batch_norm(rows, width, has_terms, steps):
+    steps = steps if steps.uses_batch else steps._replace(real_rows=None)
     terms = leaf(rows, width), leaf(width), leaf(rows, width)
     given = [term if is_given else None for term, is_given in zip(terms, has_terms, strict=True)]
     state = leaf(width), leaf(width), torch.randn(width), torch.rand(width) + 0.1
@@ -144,9 +146,9 @@ def test_pair_product(nodes, pairs, width):
     agree(PAIR_PRODUCT, leaf(nodes, width), torch.randint(nodes, (2, pairs)).int())
 
 
-@given(st.lists(st.integers(0, 5), max_size=6), widths)
-def test_pooling(sizes, width):
-    agree(POOLING, leaf(sum(sizes), width), torch.tensor(sizes, dtype=torch.int64))
+@given(st.lists(st.integers(0, 5), max_size=6), widths, st.booleans())
+def test_pooling(sizes, width, takes_largest):
+    agree(POOLING, leaf(sum(sizes), width), torch.tensor(sizes, dtype=torch.int64), takes_largest)
 
 
 @given(adjacencies())

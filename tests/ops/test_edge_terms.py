@@ -74,12 +74,14 @@ def test_the_two_steps_equal_a_dense_masked_softmax_on_a_wide_matrix(backend):
 
 
 @pytest.mark.parametrize("kind", SCORE_TERMS)
-def test_attention_without_edge_terms_loads_none_of_their_kernels(kind, monkeypatch):
+def test_on_a_cpu_attention_stores_weights_only_while_it_is_recorded(kind, monkeypatch):
     for op in EDGE_OPS:
         monkeypatch.setattr(op, "_checked", {})
     attention(kind)()
-    assert not any(op._checked for op in EDGE_OPS)
     attention(kind)(edge_values=torch.zeros(EDGE_SHAPE))
+    assert not any(op._checked for op in EDGE_OPS)
+    with ops.recorded_attention():
+        attention(kind)()
     assert WEIGHTED_SUM._checked
 
 

@@ -17,7 +17,8 @@ from gatpos_bench.ops.catalog import ALL_OPS
 from gatpos_bench.ops.edge_products import EDGE_LOGITS, WEIGHTED_SUM
 from gatpos_bench.ops.edge_softmax import EDGE_SOFTMAX
 from gatpos_bench.ops.examples import Examples
-from gatpos_bench.ops.pairwise_attention import PAIRWISE_ATTENTION
+from gatpos_bench.ops.gates import GATED_MEAN
+from gatpos_bench.ops.pairwise_attention import PAIRWISE_ATTENTION, Terms
 from gatpos_bench.ops.random import DropoutMask
 from gatpos_bench.ops.skip_gram import SKIP_GRAM
 from gatpos_bench.ops.sparse import SparseMatrix
@@ -40,8 +41,8 @@ def awkward_cases(draw):
         )
         yield ATTENTION, (values, vectors, scores, pattern, 0.2, draw.mask())
         queries, keys = draw.parameter(3, 3, 2), draw.parameter(3, 3, 2)
-        pairwise = queries, keys, values, draw.parameter(3, 2), pattern, 0.2, draw.mask()
-        yield PAIRWISE_ATTENTION, pairwise
+        terms = Terms(values, queries, keys, draw.parameter(3, 2))
+        yield PAIRWISE_ATTENTION, (*terms, pattern, 0.2, draw.mask())
         weights = draw.parameter(len(pattern.columns), 3)
         yield EDGE_SOFTMAX, (weights, pattern)
         yield WEIGHTED_SUM, (weights, values, draw.parameter(*weights.shape, 2), pattern)
@@ -49,6 +50,7 @@ def awkward_cases(draw):
         # Of one sign, since the reference's own rounding is too coarse where a hub's sum cancels.
         yield SPARSE_PRODUCT, (draw.normal(3, 1).abs().requires_grad_(), graph)
         negatives = pattern.columns.unsqueeze(1) - 1
+        yield GATED_MEAN, (draw.parameter(3, 3), graph, weights)
         yield SKIP_GRAM, (draw.parameter(3, 4), pattern.rows, pattern.columns, negatives)
     large = (200 * draw.normal(draw.num_nodes, 2, 1)).requires_grad_()
     values, vectors = draw.parameter(draw.num_nodes, 1, 1), draw.parameter(2, 1, 1)

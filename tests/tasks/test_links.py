@@ -5,16 +5,13 @@ import torch
 
 import gatpos_bench
 from gatpos_baselines.mlp import MLP
-from gatpos_bench import ops
 from gatpos_bench.components import MRR, Baseline, LinkData, link_splits
 from gatpos_bench.components.link_data import pair_keys
-from gatpos_bench.training import capture
 from gatpos_bench.training.probes.fitness import reason_it_cannot
 from gatpos_bench.training.pruning import TuningRun
 from tests.pins.cases import ONE_OF_EACH
 from tests.support import registry_with
 from tests.tasks.samples import LINKS, TOY, experiment_on, generator
-from tests.training.test_capture import WaitsForTheDevice
 
 [SPLIT] = LINKS.splits
 
@@ -122,20 +119,6 @@ def test_hidden_edges_are_the_ones_that_are_predicted():
     predicted = keys(batch.queries[:, batch.targets == 1])
     assert len(predicted) == round(0.25 * SPLIT.train.size(1))
     assert keys(batch.messages.edge_index) == keys(SPLIT.train) - predicted
-
-
-def test_a_full_batch_can_be_captured():
-    experiment = experiment_on(replace(LINKS, metric=MRR), "cnn+sage", {"task.hidden_edges": 0})
-    with experiment.seeded(), ops.use_backend("reference"):
-        training = capture.Epochs(experiment.build())
-        training.run_one()
-        training.stopping.is_captured = True
-        with WaitsForTheDevice() as waits:
-            training.run_one()
-    assert waits.found == set()
-    settings, task = experiment.settings, experiment.dataset.task
-    assert task.has_constant_epochs(training.trainer.train, settings.sections, settings.batch_size)
-    assert not task.has_constant_epochs(training.trainer.train, settings.sections, 100)
 
 
 def test_a_search_redraws_validation_edges_from_outside_the_test_set():

@@ -6,7 +6,7 @@ from torch import nn
 from torch.optim import lr_scheduler
 
 from gatpos_bench.components import Embedder
-from gatpos_bench.training.optimizer import adam
+from gatpos_bench.training.optimizer import Adam
 from gatpos_bench.training.schedule import Schedule
 from gatpos_bench.training.settings.sections import TrainConfig
 from tests.support import CPU, experiment_of, registry_with
@@ -17,7 +17,7 @@ LOSSES = [5, 4, 4, 4.5, 4, 3, 3, 3, 3, 3, 3, 3]
 
 def optimizer_of(module, **settings):
     config = TrainConfig(**{"lr": 1.0, "epochs": len(LOSSES), **settings})
-    return adam([module], [{"params": list(module.parameters())}], config, CPU), config
+    return Adam([module], [{"params": list(module.parameters())}], config, CPU), config
 
 
 def rates(**settings):

@@ -33,8 +33,8 @@ def forward(
     steps: Steps,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The output, ``x + residual``, and each channel's centre and inverse deviation."""
-    rows, width = x.shape
-    out, summed = torch.empty_like(x), x if residual is None else torch.empty_like(x)
+    out, rows, width = _output_like(x, steps)
+    summed = x if residual is None else torch.empty_like(x)
     statistics, totals = np.empty((2, width), np.float32), np.zeros((2, width))
     measured = addresses(x, residual, summed, bias, mean, variance)
     applied = addresses(summed, scale, shift, skip, out)
@@ -52,8 +52,7 @@ def backward(
     grad: Tensor, summed: Tensor, statistics: Tensor, scale: Tensor, shift: Tensor, steps: Steps
 ) -> tuple[Tensor, ...]:
     """The gradients of ``x``, the bias, the scale and the shift."""
-    rows, width = grad.shape
-    grad_x = torch.empty_like(grad)
+    grad_x, rows, width = _output_like(grad, steps)
     sums, totals = np.empty((3, width), np.float32), np.zeros((2, width))
     tensors = addresses(grad, summed, statistics, scale, shift, grad_x)
     constants = steps.uses_batch, steps.activation_code, mask_words(steps.mask), steps.mask.scale
@@ -61,6 +60,13 @@ def backward(
         rows, width, lambda *own: _backward(*own, rows, sums, totals, *tensors, *constants)
     )
     return grad_x, *map(torch.from_numpy, sums)
+
+
+def _output_like(x: Tensor, steps: Steps) -> tuple[Tensor, int, int]:
+    """With the rows and channels that are to be filled."""
+    if steps.real_rows is None:
+        return torch.empty_like(x), x.size(0), x.size(1)
+    return torch.zeros_like(x), min(int(steps.real_rows), x.size(0)), x.size(1)
 
 
 @inlined

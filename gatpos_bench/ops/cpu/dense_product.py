@@ -115,7 +115,7 @@ def _tile(left: Strided, rows: int, panel: Array, terms: int, ahead: Ahead) -> t
 
 
 @numba.njit(error_model="numpy", _nrt=False, no_cpython_wrapper=True)
-def _product(left: Strided, right: Array, base: Array, out: Array, ahead: Ahead) -> None:
+def product(left: Strided, right: Array, base: Array, out: Array, ahead: Ahead) -> None:
     """``out = base + left @ right``, where ``base`` is ``out`` itself, one row, or no row."""
     (array, start, row_step, term_step), (height, width) = left, out.shape
     panel = matrix_at(on_stack(_PANEL_SIZE), _PANEL_ROWS, _TILE_WIDTH)
@@ -157,7 +157,7 @@ def _forward(
     for row in range(first, last, _ROWS_AT_ONCE):
         ahead = x, (row + _ROWS_AHEAD) * inner, out, (row + _ROWS_AHEAD) * width
         left = x, row * inner, inner, np.intp(1)
-        _product(left, weight, bias, out[row : row + _ROWS_AT_ONCE], ahead)
+        product(left, weight, bias, out[row : row + _ROWS_AT_ONCE], ahead)
 
 
 @kernel
@@ -184,9 +184,9 @@ def _backward(
         stop, one = min(row + _ROWS_AT_ONCE, last), np.intp(1)
         if len(grad_x):
             ahead = x, row * inner, grad_x, (row + _ROWS_AHEAD) * inner
-            _product((grad, row * width, width, one), transposed, x[:0], grad_x[row:stop], ahead)
+            product((grad, row * width, width, one), transposed, x[:0], grad_x[row:stop], ahead)
         ahead = grad, stop * width, grad, stop * width
-        _product((x, row * inner, one, inner), grad[row:stop], grad_weight, grad_weight, ahead)
+        product((x, row * inner, one, inner), grad[row:stop], grad_weight, grad_weight, ahead)
         for channel in range(0, len(grad_bias), _TILE_WIDTH):
             total, count = zero_block(), width - channel
             for term in range(row, stop):

@@ -1,12 +1,19 @@
-"""CPU kernels of dot-product and GATv2 attention. An empty ``vector`` means the dot product."""
+"""CPU kernels of attention that scores each edge by itself, with or without terms of its own.
+
+The kernels take one *slab* of channels at a time. That is one head, or as many as fill
+a vector exactly. A head's number is held in each of its channels' lanes, so it weighs them as it is.
+An array without rows stands for None.
+"""
 
 from __future__ import annotations
+
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from gatpos_bench.ops.cpu.head_sums import lane_of_channel, weight_buffer, weighted_sums
 from gatpos_bench.ops.cpu.launch import (
     Array,
     MaskWords,
@@ -17,43 +24,56 @@ from gatpos_bench.ops.cpu.launch import (
     over_rows,
     scratch,
 )
-from gatpos_bench.ops.cpu.simd import LANES, fma, kept, load, permute, splat, store, where
-from gatpos_bench.ops.cpu.vector_math import (
-    Vector,
-    exp,
-    head_dots,
-    leaky_relu,
-    load_first,
-    store_first,
+from gatpos_bench.ops.cpu.memory import Address, addresses, matrix_at
+from gatpos_bench.ops.cpu.simd import (
+    LANES,
+    fma,
+    group_sums,
+    index_at,
+    kept,
+    load,
+    load_masked,
+    permute,
+    prefetch,
+    splat,
+    store,
+    store_masked,
+    where,
 )
+from gatpos_bench.ops.cpu.vector_math import Vector, exp, leaky_relu, load_first, store_first
+from gatpos_bench.ops.pairwise_attention import Terms
 from gatpos_bench.ops.random import DropoutMask
 from gatpos_bench.ops.sparse import SparsePattern
 
-# What is kept for each node and head: its softmax's largest logit and reciprocal sum and, in
-# backward, the mean under that softmax of the gradient's pull on the messages.
-SHIFT, NORM, PULL = range(3)
+TAKES_EDGE_TERMS = True
+_PREFETCH_EDGES = 8
+# The vectors that each slab keeps while backward goes through a row.
+_OWN, _TOP, _TOTAL, _NORM, _MEAN_PULL, _KEPT = range(6)
+
+
+class _Slab(NamedTuple):
+    heads: int
+    """Those of the layer."""
+    width: int
+    head: int
+    """The first of the slab's ``count`` heads."""
+    count: int
+    start: int
+    """The first of its ``span`` channels."""
+    span: int
+    group: int
+    """The lanes that share a head."""
 
 
 def forward(
-    queries: Tensor,
-    keys: Tensor,
-    values: Tensor,
-    vector: Tensor | None,
-    pattern: SparsePattern,
-    slope: float,
-    mask: DropoutMask,
+    terms: Terms, pattern: SparsePattern, slope: float, mask: DropoutMask
 ) -> tuple[Tensor, Tensor]:
-    num_nodes, heads, channels = values.shape
-    out, softmax = torch.empty_like(values), values.new_empty(num_nodes, 3, heads)
-    tensors = arrays(
-        pattern.indptr, pattern.columns, queries, keys, values, _flat(vector), softmax, out
-    )
-    constants = lane_of_channel(channels), float(slope), mask_words(mask), mask.scale
+    num_nodes, heads, channels = terms.values.shape
+    out, softmax = torch.empty_like(terms.values), terms.values.new_empty(num_nodes, 2, heads)
+    arguments = *_shared(terms, pattern, slope, mask), addresses(out, softmax)
 
     def run(first: int, last: int) -> None:
-        _forward(
-            first, last, weight_buffer(pattern), scratch(LANES * channels), *tensors, *constants
-        )
+        _forward(_is_one_vector(out), first, last, scratch(pattern.longest_row, LANES), *arguments)
 
     over_rows(pattern, heads * channels, run)
     return out, softmax
@@ -61,187 +81,358 @@ def forward(
 
 def backward(
     grad: Tensor,
-    queries: Tensor,
-    keys: Tensor,
-    values: Tensor,
-    vector: Tensor | None,
+    terms: Terms,
     out: Tensor,
     softmax: Tensor,
     pattern: SparsePattern,
     slope: float,
     mask: DropoutMask,
-) -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
-    _, heads, channels = values.shape
-    grad_queries, grad_keys, grad_values = (torch.zeros_like(values) for _ in range(3))
-    shared = arrays(grad, values, _flat(vector), out, softmax, grad_values)
-    constants = lane_of_channel(channels), float(slope), mask_words(mask), mask.scale
+) -> Terms:
+    """Each thread scatters into sums of its own, so that no batch has to be transposed."""
+    arguments = *_shared(terms, pattern, slope, mask), addresses(out, softmax, grad)
+    _, heads, channels = out.shape
+    given = {name: x for name, x in terms._asdict().items() if x is not None}
+    summed = [name for name in given if name in ("values", "keys", "vector", "scores")]
+    written = {name: torch.empty_like(x) for name, x in given.items() if name not in summed}
 
-    def one_pass(rows: SparsePattern, *own: Tensor) -> list[Tensor]:
-        tensors = arrays(rows.indptr, rows.columns, *own)
+    def run(first: int, last: int) -> dict[str, Tensor]:
+        sums = {name: torch.zeros_like(given[name]) for name in summed}
+        _backward(
+            _is_one_vector(out),
+            first,
+            last,
+            scratch(heads, _KEPT * LANES),
+            *arguments,
+            addresses(*Terms(**sums, **written)),
+        )
+        return sums
 
-        def run(first: int, last: int) -> Tensor:
-            grad_vector = torch.zeros_like(_flat(vector))
-            buffers = scratch(LANES * channels), grad_vector.numpy()
-            _backward(first, last, *buffers, rows is not pattern, *tensors, *shared, *constants)
-            return grad_vector
-
-        return over_rows(rows, heads * channels, run)
-
-    transposed, order = pattern.transposed
-    shares = one_pass(pattern, order, queries, keys, grad_queries)
-    one_pass(transposed, order, keys, queries, grad_keys)
-    grad_vector = None if vector is None else torch.stack(shares).sum(0).view_as(vector)
-    return grad_queries, grad_keys, grad_values, grad_vector
+    sums, *others = over_rows(pattern, heads * channels, run)
+    for other in others:
+        sums = {name: each.add_(other[name]) for name, each in sums.items()}
+    return Terms(**sums, **written)
 
 
-def _flat(vector: Tensor | None) -> Tensor:
-    return torch.empty(0, dtype=torch.float32, device="cpu") if vector is None else vector.view(-1)
+def _shared(
+    terms: Terms, pattern: SparsePattern, slope: float, mask: DropoutMask
+) -> tuple[object, ...]:
+    _, heads, channels = terms.values.shape
+    graph, constants = arrays(pattern.indptr, pattern.columns), (float(slope), mask.scale)
+    return (
+        *graph,
+        heads,
+        channels,
+        _lanes(channels),
+        *constants,
+        mask_words(mask),
+        addresses(*terms),
+    )
+
+
+def _is_one_vector(x: Tensor) -> bool:
+    """Whether each slab is."""
+    _, heads, channels = x.shape
+    return channels > 0 and LANES % channels == 0 and heads * channels % LANES == 0
+
+
+@cache
+def _lanes(channels: int) -> Array:
+    """Two permutations: from a slab's heads to their channels' lanes, and back."""
+    group, lanes = _group.py_func(channels), np.arange(LANES, dtype=np.int32)
+    return np.concatenate([lanes // group, np.minimum(lanes * group, LANES - 1)])
 
 
 @inlined
-def _logits(
-    own: Array,
-    node: int,
-    other: Array,
-    neighbour: int,
-    head: int,
-    vector: Array,
-    slope: float,
-    buffer: Array,
+def _group(channels: int) -> int:
+    return channels if channels and LANES % channels == 0 else LANES
+
+
+@inlined
+def _slab(heads: int, channels: int, group: int, index: int, is_one_vector: bool) -> _Slab:
+    each = LANES // group
+    head = index * each
+    if is_one_vector:
+        return _Slab(heads, heads * channels, head, each, index * LANES, LANES, group)
+    count = min(each, heads - head)
+    return _Slab(heads, heads * channels, head, count, head * channels, count * channels, group)
+
+
+@inlined
+def _keep(state: Array, slab: int, which: int, value: Vector) -> None:
+    store(state, (slab * _KEPT + which) * LANES, value)
+
+
+@inlined
+def _kept(state: Array, slab: int, which: int) -> Vector:
+    return load(state, (slab * _KEPT + which) * LANES)
+
+
+@inlined
+def _matrices(given: tuple[Address, ...], nodes: int, edges: int, heads: int, width: int) -> Terms:
+    return Terms(
+        matrix_at(given[0], nodes, width),
+        matrix_at(given[1], nodes, width),
+        matrix_at(given[2], nodes, width),
+        matrix_at(given[3], 1, width),
+        matrix_at(given[4], edges, width),
+        matrix_at(given[5], edges, width),
+        matrix_at(given[6], 2 * nodes, heads),
+        matrix_at(given[7], edges, heads),
+    )
+
+
+@inlined
+def _part(x: Array, row: int, slab: _Slab, at: int) -> Vector:
+    return load_first(x, row * slab.width + slab.start + at, slab.span - at)
+
+
+@inlined
+def _put(x: Array, row: int, slab: _Slab, at: int, value: Vector) -> None:
+    store_first(x, row * slab.width + slab.start + at, value, slab.span - at)
+
+
+@inlined
+def _add(x: Array, row: int, slab: _Slab, at: int, value: Vector) -> None:
+    _put(x, row, slab, at, _part(x, row, slab, at) + value)
+
+
+@inlined
+def _with_term(x: Array, source: int, terms: Array, edge: int, slab: _Slab, at: int) -> Vector:
+    part = _part(x, source, slab, at)
+    return part + _part(terms, edge, slab, at) if len(terms) else part
+
+
+@inlined
+def _by_head(x: Array, row: int, slab: _Slab, lanes: Array) -> Vector:
+    return permute(load_masked(x, row * slab.heads + slab.head, slab.count), lanes, 0)
+
+
+@inlined
+def _put_by_head(x: Array, row: int, slab: _Slab, lanes: Array, value: Vector) -> None:
+    store_masked(x, row * slab.heads + slab.head, permute(value, lanes, LANES), slab.count)
+
+
+@inlined
+def _dot(a: Array, row: int, b: Array, other_row: int, slab: _Slab) -> Vector:
+    total = splat(0)
+    for at in range(0, slab.span, LANES):
+        total = fma(_part(a, row, slab, at), _part(b, other_row, slab, at), total)
+    return group_sums(total, slab.group)
+
+
+@inlined
+def _target_score(x: Terms, node: int, slab: _Slab, lanes: Array) -> Vector:
+    """GAT's. The other kinds have none."""
+    if len(x.queries):
+        return splat(0)
+    score = _dot(x.vector, 1, x.values, node, slab)
+    return score + _by_head(x.scores, 2 * node + 1, slab, lanes) if len(x.scores) else score
+
+
+@inlined
+def _score(
+    x: Terms, node: int, source: int, edge: int, slab: _Slab, lanes: Array, slope: float
 ) -> Vector:
-    """An edge's logits, a head in each lane. GATv2's activations are left in ``buffer``."""
-    _, heads, channels = own.shape
-    count = min(heads - head, LANES)
-    one, two = (node * heads + head) * channels, (neighbour * heads + head) * channels
-    if not len(vector):
-        return head_dots(own, one, other, two, count, channels)
-    for at in range(0, count * channels, LANES):
-        left = count * channels - at
-        total = load_first(own, one + at, left) + load_first(other, two + at, left)
-        store(buffer, at, leaky_relu(total, slope))
-    return head_dots(buffer, 0, vector, head * channels, count, channels)
+    """For GAT, without the target's part and before the LeakyReLU."""
+    if not len(x.queries):
+        score = _dot(x.vector, 0, x.values, source, slab)
+        if len(x.scores):
+            score += _by_head(x.scores, 2 * source, slab, lanes)
+        return score + _by_head(x.edge_scores, edge, slab, lanes) if len(x.edge_scores) else score
+    total = splat(0)
+    for at in range(0, slab.span, LANES):
+        query = _part(x.queries, node, slab, at)
+        key = _with_term(x.keys, source, x.edge_keys, edge, slab, at)
+        if len(x.vector):
+            total = fma(_part(x.vector, 0, slab, at), leaky_relu(query + key, slope), total)
+        else:
+            total = fma(query, key, total)
+    return group_sums(total, slab.group)
 
 
 @inlined
-def _add_product(out: Array, offset: int, a: Vector, b: Vector, count: int) -> None:
-    store_first(out, offset, fma(a, b, load_first(out, offset, count)), count)
+def _dropped(
+    weight: Vector, edge: int, slab: _Slab, lanes: Array, mask: MaskWords, scale: float
+) -> Vector:
+    if not mask[2]:
+        return weight
+    return weight * permute(where(kept(edge * slab.heads + slab.head, mask), scale, 0), lanes, 0)
+
+
+@inlined
+def _coming(columns: Array, edge: int) -> int:
+    return index_at(columns, min(edge + _PREFETCH_EDGES, len(columns) - 1))
 
 
 @kernel
-def _forward(
+def _forward(is_one_vector: bool, *arguments: Any) -> None:
+    """The usual slab gets a copy of the code in which the compiler knows its size."""
+    if is_one_vector:
+        _forward_rows(True, *arguments)
+    else:
+        _forward_rows(False, *arguments)
+
+
+@kernel
+def _backward(is_one_vector: bool, *arguments: Any) -> None:
+    if is_one_vector:
+        _backward_rows(True, *arguments)
+    else:
+        _backward_rows(False, *arguments)
+
+
+@inlined
+def _forward_rows(
+    is_one_vector: bool,
     first: int,
     last: int,
     weights: Array,
-    buffer: Array,
     indptr: Array,
     columns: Array,
-    queries: Array,
-    keys: Array,
-    values: Array,
-    vector: Array,
-    softmax: Array,
-    out: Array,
+    heads: int,
+    channels: int,
     lanes: Array,
     slope: float,
-    mask: MaskWords,
     scale: float,
+    mask: MaskWords,
+    given: tuple[Address, ...],
+    results: tuple[Address, ...],
 ) -> None:
-    _, heads, channels = values.shape
-    step, second = 1 if heads == 1 else LANES, weights.shape[1]
+    nodes, width, group = len(indptr) - 1, heads * channels, _group(channels)
+    slabs = -(-heads // (LANES // group))
+    x = _matrices(given, nodes, len(columns), heads, width)
+    out, softmax = matrix_at(results[0], nodes, width), matrix_at(results[1], 2 * nodes, heads)
+    outer_slope = 1.0 if len(x.queries) else slope
     for node in range(first, last):
-        sources = columns[indptr[node] : indptr[node + 1]]
-        for head in range(0, heads, LANES):
-            top, total = splat(-np.inf), splat(0)
-            for edge in range(len(sources)):
-                logits = _logits(queries, node, keys, sources[edge], head, vector, slope, buffer)
-                top = where(logits > top, logits, top)
-                store(weights, second + edge * LANES, logits)
-            for edge in range(len(sources)):
-                weight = exp(load(weights, second + edge * LANES) - top)
+        start, stop = index_at(indptr, node), index_at(indptr, node + 1)
+        for index in range(slabs):
+            slab = _slab(heads, channels, group, index, is_one_vector)
+            own, top, total = _target_score(x, node, slab, lanes), splat(-np.inf), splat(0)
+            for edge in range(start, stop):
+                prefetch(x.values, _coming(columns, edge) * width + slab.start)
+                score = own + _score(x, node, index_at(columns, edge), edge, slab, lanes, slope)
+                logit = leaky_relu(score, outer_slope)
+                top = where(logit > top, logit, top)
+                store(weights, (edge - start) * LANES, logit)
+            for edge in range(start, stop):
+                weight = exp(load(weights, (edge - start) * LANES) - top)
                 total += weight
-                store(weights, second + edge * LANES, weight)
-            norm = 1 / total
-            for edge in range(len(sources)):
-                weight = load(weights, second + edge * LANES) * (norm * scale)
-                weight = where(kept((indptr[node] + edge) * heads + head, mask), weight, 0)
-                store(weights, edge * step, weight)
-            store_first(softmax, (3 * node + SHIFT) * heads + head, top, heads - head)
-            store_first(softmax, (3 * node + NORM) * heads + head, norm, heads - head)
-            offset = (node * heads + head) * channels
-            weighted_sums(
-                indptr,
-                columns,
-                node,
-                weights,
-                indptr[node],
-                splat(1),
-                lanes,
-                values,
-                head,
-                out,
-                offset,
-                out[:0],
-                0,
-            )
+                weight = _dropped(weight, edge, slab, lanes, mask, scale)
+                store(weights, (edge - start) * LANES, weight)
+            norm = 1 / where(total < 1, 1, total)  # It is less only for a row without edges.
+            _put_by_head(softmax, 2 * node, slab, lanes, top)
+            _put_by_head(softmax, 2 * node + 1, slab, lanes, norm)
+            for at in range(0, slab.span, LANES):
+                total = splat(0)
+                for edge in range(start, stop):
+                    source = index_at(columns, edge)
+                    message = _with_term(x.values, source, x.edge_values, edge, slab, at)
+                    total = fma(load(weights, (edge - start) * LANES), message, total)
+                _put(out, node, slab, at, total * norm)
 
 
-@kernel
-def _backward(
+@inlined
+def _backward_rows(
+    is_one_vector: bool,
     first: int,
     last: int,
-    buffer: Array,
-    grad_vector: Array,
-    by_source: bool,
+    state: Array,
     indptr: Array,
     columns: Array,
-    order: Array,
-    own: Array,
-    other: Array,
-    grad_own: Array,
-    grad: Array,
-    values: Array,
-    vector: Array,
-    out: Array,
-    softmax: Array,
-    grad_values: Array,
+    heads: int,
+    channels: int,
     lanes: Array,
     slope: float,
-    mask: MaskWords,
     scale: float,
+    mask: MaskWords,
+    given: tuple[Address, ...],
+    results: tuple[Address, ...],
+    gradients: tuple[Address, ...],
 ) -> None:
-    """Both scores are symmetric in query and key, so one loop serves both passes."""
-    _, heads, channels = values.shape
+    nodes, width, group = len(indptr) - 1, heads * channels, _group(channels)
+    slabs = -(-heads // (LANES // group))
+    x = _matrices(given, nodes, len(columns), heads, width)
+    grads = _matrices(gradients, nodes, len(columns), heads, width)
+    out, softmax = matrix_at(results[0], nodes, width), matrix_at(results[1], 2 * nodes, heads)
+    grad, outer_slope = matrix_at(results[2], nodes, width), 1.0 if len(x.queries) else slope
     for node in range(first, last):
-        for head in range(0, heads, LANES):
-            count, here = min(heads - head, LANES), (node * heads + head) * channels
-            if not by_source:
-                pull = head_dots(grad, here, out, here, count, channels)
-                store_first(softmax, (3 * node + PULL) * heads + head, pull, count)
-            for edge in range(indptr[node], indptr[node + 1]):
-                neighbour = np.int64(columns[edge])
-                there = (neighbour * heads + head) * channels
-                target, position = (neighbour, np.int64(order[edge])) if by_source else (node, edge)
-                at_target, at_source = (there, here) if by_source else (here, there)
-                statistics = 3 * target * heads + head
-                logits = _logits(own, node, other, neighbour, head, vector, slope, buffer)
-                weight = exp(logits - load_first(softmax, statistics + SHIFT * heads, count))
-                weight *= load_first(softmax, statistics + NORM * heads, count)
-                dropped = where(kept(position * heads + head, mask), weight * scale, 0)
-                per_head = dropped * head_dots(grad, at_target, values, at_source, count, channels)
-                per_head -= weight * load_first(softmax, statistics + PULL * heads, count)
-                for at in range(0, count * channels, LANES):
-                    left, factor = count * channels - at, permute(per_head, lanes, at)
-                    derivative = load_first(other, there + at, left)
-                    if len(vector):
-                        slopes = where(load_first(own, here + at, left) + derivative > 0, 1, slope)
-                        derivative = slopes * load_first(vector, head * channels + at, left)
-                    _add_product(grad_own, here + at, factor, derivative, left)
-                    if by_source:
-                        upstream = load_first(grad, there + at, left)
-                        _add_product(
-                            grad_values, here + at, permute(dropped, lanes, at), upstream, left
-                        )
-                    elif len(vector):
-                        _add_product(
-                            grad_vector, head * channels + at, factor, load(buffer, at), left
-                        )
+        for index in range(slabs):
+            slab = _slab(heads, channels, group, index, is_one_vector)
+            _keep(state, index, _OWN, _target_score(x, node, slab, lanes))
+            _keep(state, index, _TOP, _by_head(softmax, 2 * node, slab, lanes))
+            _keep(state, index, _NORM, _by_head(softmax, 2 * node + 1, slab, lanes))
+            _keep(state, index, _MEAN_PULL, _dot(grad, node, out, node, slab))
+            _keep(state, index, _TOTAL, splat(0))
+            for at in range(0, slab.span if len(x.queries) else 0, LANES):
+                _put(grads.queries, node, slab, at, splat(0))
+        for edge in range(index_at(indptr, node), index_at(indptr, node + 1)):
+            source, coming = index_at(columns, edge), _coming(columns, edge)
+            for index in range(slabs):
+                slab, pull = _slab(heads, channels, group, index, is_one_vector), splat(0)
+                prefetch(grads.values, coming * width + slab.start)
+                score = _kept(state, index, _OWN) + _score(
+                    x, node, source, edge, slab, lanes, slope
+                )
+                slopes = where(score > 0, 1, outer_slope)
+                weight = exp(score * slopes - _kept(state, index, _TOP)) * _kept(
+                    state, index, _NORM
+                )
+                dropped = _dropped(weight, edge, slab, lanes, mask, scale)
+                for at in range(0, slab.span, LANES):
+                    upstream = _part(grad, node, slab, at)
+                    pull = fma(
+                        upstream, _with_term(x.values, source, x.edge_values, edge, slab, at), pull
+                    )
+                    _add(grads.values, source, slab, at, dropped * upstream)
+                    if len(x.edge_values):
+                        _put(grads.edge_values, edge, slab, at, dropped * upstream)
+                pull = dropped * group_sums(pull, group) - weight * _kept(state, index, _MEAN_PULL)
+                if len(x.queries):
+                    _spread_pair(x, grads, pull, node, source, edge, slab, slope)
+                    continue
+                _keep(state, index, _TOTAL, fma(pull, slopes, _kept(state, index, _TOTAL)))
+                _spread_end(x, grads, pull * slopes, source, 0, slab, lanes)
+                if len(x.edge_scores):
+                    _put_by_head(grads.edge_scores, edge, slab, lanes, pull * slopes)
+        for index in range(0 if len(x.queries) else slabs):
+            slab = _slab(heads, channels, group, index, is_one_vector)
+            _spread_end(x, grads, _kept(state, index, _TOTAL), node, 1, slab, lanes)
+
+
+@inlined
+def _spread_pair(
+    x: Terms,
+    grads: Terms,
+    of_score: Vector,
+    node: int,
+    source: int,
+    edge: int,
+    slab: _Slab,
+    slope: float,
+) -> None:
+    """From the gradient of an edge's score to those of its query, its key and the vector."""
+    for at in range(0, slab.span, LANES):
+        query = _part(x.queries, node, slab, at)
+        key = _with_term(x.keys, source, x.edge_keys, edge, slab, at)
+        of_query, of_key = of_score * key, of_score * query
+        if len(x.vector):
+            sloped = of_score * where(query + key > 0, 1, slope)
+            _add(grads.vector, 0, slab, at, sloped * (query + key))
+            of_query = of_key = sloped * _part(x.vector, 0, slab, at)
+        _add(grads.queries, node, slab, at, of_query)
+        _add(grads.keys, source, slab, at, of_key)
+        if len(x.edge_keys):
+            _put(grads.edge_keys, edge, slab, at, of_key)
+
+
+@inlined
+def _spread_end(
+    x: Terms, grads: Terms, of_score: Vector, node: int, end: int, slab: _Slab, lanes: Array
+) -> None:
+    """The same for GAT's score of a node as source (0) or as target (1)."""
+    for at in range(0, slab.span, LANES):
+        _add(grads.values, node, slab, at, of_score * _part(x.vector, end, slab, at))
+        _add(grads.vector, end, slab, at, of_score * _part(x.values, node, slab, at))
+    if len(x.scores):
+        total = _by_head(grads.scores, 2 * node + end, slab, lanes) + of_score
+        _put_by_head(grads.scores, 2 * node + end, slab, lanes, total)

@@ -215,6 +215,19 @@ def pair_sums(builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
     return builder.fadd(builder.shuffle_vector(a, b, even), builder.shuffle_vector(a, b, odd))
 
 
+@_instruction(_floats, _floats, types.int32)
+def group_sums(builder: ir.IRBuilder, value: ir.Value, group: ir.Value) -> ir.Value:
+    """In each lane, the sum of its ``group`` of adjacent lanes, which is a power of two."""
+    for step in (2**power for power in range(LANES.bit_length() - 1)):
+        partners = ir.Constant(_INTS, [lane ^ step for lane in range(LANES)])
+        summed = builder.fadd(value, builder.shuffle_vector(value, value, partners))
+        is_within = builder.icmp_signed(
+            ">", _broadcast(builder, group), _broadcast(builder, _INT(step))
+        )
+        value = builder.select(is_within, summed, value)
+    return value
+
+
 @_instruction(_floats, _floats, types.Array, types.intp)
 def permute(builder: ir.IRBuilder, value: ir.Value, table: ir.Value, offset: ir.Value) -> ir.Value:
     """Lane ``i`` takes lane ``table[offset + i]`` of ``value``; the table is int32."""

@@ -178,6 +178,17 @@ def expm1(x: Vector) -> Vector:
 
 
 @inlined
+def sigmoid(x: Vector) -> Vector:
+    return 1 / (1 + exp(where(x < -87, 87, 0 - x)))
+
+
+@inlined
+def tanh(x: Vector) -> Vector:
+    excess = expm1(where(x > 40, 80, x + x))
+    return excess / (excess + 2)
+
+
+@inlined
 def log1p(x: Vector) -> Vector:
     """For ``x`` from 0 to 1, as ``2 artanh(x / (2 + x))``."""
     ratio = x / (x + 2.0)

@@ -5,7 +5,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from gatpos_bench.ops.batch_norm import Steps
+from gatpos_bench.ops.batch_norm import Steps, moments, update_statistics
 from gatpos_bench.ops.cuda.elementwise import activated
 from gatpos_bench.ops.cuda.launch import Pointer, Scalar, Tile, launch
 from gatpos_bench.ops.cuda.random import drop
@@ -28,14 +28,14 @@ def forward(
 ) -> tuple[Tensor, Tensor, Tensor]:
     summed, out = x if residual is None else x + residual, torch.empty_like(x)
     if steps.uses_batch:
-        spread, centre = torch.var_mean(summed, 0, correction=0)
-        mean.lerp_(centre if bias is None else centre + bias, steps.momentum)
-        variance.lerp_(spread * (len(x) / (len(x) - 1)), steps.momentum)
+        spread, centre = moments(summed, steps.real_rows)
+        with_bias = centre if bias is None else centre + bias
+        update_statistics(mean, variance, with_bias, spread, len(x), steps)
     else:
         spread, centre = variance, mean if bias is None else mean - bias
     statistics = torch.stack([centre, (spread + steps.eps).rsqrt()])
     grid, constants = _launch_of(x, steps)
-    launch(_forward, grid, summed, statistics, scale, shift, skip, out, *constants)
+    launch(_forward, grid, summed, statistics, scale, shift, skip, out, steps.real_rows, *constants)
     return out, summed, statistics
 
 
@@ -47,7 +47,7 @@ def backward(
     launch(_slopes, grid, summed, statistics, scale, shift, grad, *terms, *constants)
     grad_scale, grad_shift = sums = terms.sum(1)
     share = 1 / len(grad) if steps.uses_batch else 0.0
-    inputs = summed, statistics, scale, terms[1], sums
+    inputs = summed, statistics, scale, terms[1], sums, steps.real_rows
     launch(_backward, grid, *inputs, grad_x, share, grad.numel(), grad.size(1), _BLOCK)
     grad_bias = torch.zeros_like(scale) if steps.uses_batch else scale * statistics[1] * grad_shift
     return grad_x, grad_bias, grad_scale, grad_shift
@@ -73,6 +73,7 @@ def _forward(
     shift: Pointer,
     skip: Pointer,
     out: Pointer,
+    real_rows: Pointer,
     size: Scalar,
     width: Scalar,
     key: Pointer,
@@ -87,6 +88,8 @@ def _forward(
     value = drop(activated(value, ACTIVATION), at, key, threshold, dropout_scale)
     if skip is not None:
         value += tl.load(skip + at, at < size, 0.0)
+    if real_rows is not None:
+        value = tl.where(at < tl.load(real_rows) * width, value, 0.0)
     tl.store(out + at, value, at < size)
 
 
@@ -126,6 +129,7 @@ def _backward(
     scale: Pointer,
     slopes: Pointer,
     sums: Pointer,
+    real_rows: Pointer,
     grad_x: Pointer,
     share: Scalar,
     size: Scalar,
@@ -136,4 +140,9 @@ def _backward(
     channel, standard = at % width, _standardised(x, statistics, at, size, width)
     pull = standard * tl.load(sums + channel) + tl.load(sums + width + channel)
     factor = tl.load(scale + channel) * tl.load(statistics + width + channel)
-    tl.store(grad_x + at, factor * (tl.load(slopes + at, at < size, 0.0) - share * pull), at < size)
+    if real_rows is None:
+        pull *= share
+    else:
+        count = tl.load(real_rows)
+        pull = tl.where(at < count * width, pull / count.to(tl.float32), 0.0)
+    tl.store(grad_x + at, factor * (tl.load(slopes + at, at < size, 0.0) - pull), at < size)

@@ -15,7 +15,7 @@ def forward(
 ) -> Tensor:
     segments, out = segments_of(pattern), x.new_empty(pattern.shape[0], x.size(1))
     overflow = segments.overflow_for(out)
-    tiles, sizes = _tiling(x.size(1))
+    tiles, sizes = tiling(x.size(1))
     arguments = segments.table, pattern.columns, weights, x, terms, out, overflow, x.size(1)
     launch(_forward, (len(segments), tiles), *arguments, RELU=relu, **sizes)
     segments.add_overflow(out, overflow)
@@ -29,7 +29,7 @@ def backward(
     transposed, order = pattern.transposed
     segments, grad_x, grad_terms = segments_of(transposed), *map(torch.empty_like, (x, terms))
     overflow = segments.overflow_for(grad_x)
-    tiles, sizes = _tiling(x.size(1))
+    tiles, sizes = tiling(x.size(1))
     inputs = segments.table, transposed.columns, order, weights, x, terms, grad
     outputs = grad_terms, grad_x, overflow
     launch(_backward, (len(segments), tiles), *inputs, *outputs, x.size(1), RELU=relu, **sizes)
@@ -37,13 +37,13 @@ def backward(
     return grad_x, grad_terms
 
 
-def _tiling(width: int) -> tuple[int, dict[str, int]]:
+def tiling(width: int) -> tuple[int, dict[str, int]]:
     channels = min(128, triton.next_power_of_2(max(width, 1)))
     return triton.cdiv(width, channels), {"ENTRIES": 16, "CHANNELS": channels}
 
 
 @triton.jit
-def _cells(indices: Pointer, entries: Tile, last: Scalar, width: Scalar, at: Tile) -> Tile:
+def cells_of(indices: Pointer, entries: Tile, last: Scalar, width: Scalar, at: Tile) -> Tile:
     """The offsets of these channels in the rows that the entries name."""
     return tl.load(indices + entries, entries < last, 0).to(tl.int64) * width + at[None, :]
 
@@ -68,7 +68,7 @@ def _forward(
     for start in range(first, last, ENTRIES):
         entries = (start + tl.arange(0, ENTRIES)).to(tl.int64)[:, None]
         valid = (entries < last) & (at < width)[None, :]
-        messages = tl.load(x + _cells(columns, entries, last, width, at), valid, 0.0)
+        messages = tl.load(x + cells_of(columns, entries, last, width, at), valid, 0.0)
         messages += tl.load(terms + entries * width + at[None, :], valid, 0.0)
         if RELU:
             messages = tl.where(messages < 0, 0.0, messages)
@@ -102,7 +102,7 @@ def _backward(
         valid = (entries < last) & (at < width)[None, :]
         edges = tl.load(order + entries, entries < last, 0).to(tl.int64)
         cells = edges * width + at[None, :]
-        slopes = tl.load(grad + _cells(receivers, entries, last, width, at), valid, 0.0)
+        slopes = tl.load(grad + cells_of(receivers, entries, last, width, at), valid, 0.0)
         slopes *= tl.load(weights + edges, entries < last, 0.0)
         if RELU:
             slopes = tl.where(own + tl.load(terms + cells, valid, 0.0) > 0, slopes, 0.0)

@@ -16,19 +16,18 @@ from gatpos_bench.ops.cuda.tiles import (
     tiling,
     whole_softmax,
 )
+from gatpos_bench.ops.pairwise_attention import Terms
 from gatpos_bench.ops.random import DropoutMask
 from gatpos_bench.ops.sparse import SparsePattern
 
+TAKES_EDGE_TERMS = False
+"""A GPU has the bandwidth for the three kernels that store each edge's weights."""
+
 
 def forward(
-    queries: Tensor,
-    keys: Tensor,
-    values: Tensor,
-    vector: Tensor | None,
-    pattern: SparsePattern,
-    slope: float,
-    mask: DropoutMask,
+    terms: Terms, pattern: SparsePattern, slope: float, mask: DropoutMask
 ) -> tuple[Tensor, Tensor]:
+    values, queries, keys, vector, *_ = terms
     segments, (tiles, sizes) = segments_of(pattern), tiling(values)
     grid = len(segments), tiles
     scoring = segments.table, pattern.columns, queries, keys, vector, float(slope)
@@ -44,16 +43,14 @@ def forward(
 
 def backward(
     grad: Tensor,
-    queries: Tensor,
-    keys: Tensor,
-    values: Tensor,
-    vector: Tensor | None,
+    terms: Terms,
     out: Tensor,
     softmax: Tensor,
     pattern: SparsePattern,
     slope: float,
     mask: DropoutMask,
-) -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
+) -> Terms:
+    values, queries, keys, vector, *_ = terms
     tiles, sizes = tiling(values)
     shared = grad, values, softmax, (grad * out).sum(2), mask.key, mask.threshold, mask.scale
 
@@ -73,7 +70,8 @@ def backward(
 
     grad_queries, vector_shares = one_pass(pattern, None, queries, keys)
     grad_keys, grad_values = one_pass(*pattern.transposed, keys, queries)
-    return grad_queries, grad_keys, grad_values, None if vector is None else vector_shares.sum(0)
+    grad_vector = None if vector is None else vector_shares.sum(0)
+    return Terms(grad_values, grad_queries, grad_keys, grad_vector)
 
 
 @triton.jit

@@ -1,4 +1,4 @@
-"""CUDA kernel of the sum over each graph of a batch."""
+"""CUDA kernel of the sum or maximum over each graph of a batch."""
 
 import triton
 import triton.language as tl
@@ -9,21 +9,22 @@ from gatpos_bench.ops.cuda.launch import Pointer, Scalar, launch
 _ROWS, _CHANNELS = 32, 64
 
 
-def sums(h: Tensor, sizes: Tensor) -> Tensor:
+def pool(h: Tensor, sizes: Tensor, takes_largest: bool) -> Tensor:
     out = h.new_empty(len(sizes), h.size(1))
     grid = len(sizes), triton.cdiv(h.size(1), _CHANNELS)
-    launch(_sums, grid, h, sizes, sizes.cumsum(0), out, *h.shape, _ROWS, _CHANNELS)
+    launch(_pool, grid, h, sizes, sizes.cumsum(0), out, *h.shape, takes_largest, _ROWS, _CHANNELS)
     return out
 
 
 @triton.jit
-def _sums(
+def _pool(
     h: Pointer,
     sizes: Pointer,
     ends: Pointer,
     out: Pointer,
     num_rows: Scalar,
     width: Scalar,
+    TAKES_LARGEST: tl.constexpr,
     ROWS: tl.constexpr,
     CHANNELS: tl.constexpr,
 ) -> None:
@@ -31,8 +32,12 @@ def _sums(
     at = tl.program_id(1) * CHANNELS + tl.arange(0, CHANNELS)
     end = tl.load(ends + graph)
     first, last = end - tl.load(sizes + graph), tl.minimum(end, num_rows)
-    total = tl.zeros((ROWS, CHANNELS), tl.float32)
+    neutral = float("-inf") if TAKES_LARGEST else 0.0
+    total = tl.full((ROWS, CHANNELS), neutral, tl.float32)
     for start in range(first, last, ROWS):
         rows = (start + tl.arange(0, ROWS)).to(tl.int64)[:, None]
-        total += tl.load(h + rows * width + at[None, :], (rows < last) & (at < width)[None, :], 0.0)
-    tl.store(out + graph * width + at, tl.sum(total, 0), at < width)
+        valid = (rows < last) & (at < width)[None, :]
+        part = tl.load(h + rows * width + at[None, :], valid, neutral)
+        total = tl.maximum(total, part) if TAKES_LARGEST else total + part
+    pooled = tl.where(first < last, tl.max(total, 0), 0.0) if TAKES_LARGEST else tl.sum(total, 0)
+    tl.store(out + graph * width + at, pooled, at < width)

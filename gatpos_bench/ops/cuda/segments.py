@@ -25,6 +25,7 @@ class Segments:
     first_of_row: Tensor
     """Each row's first segment, and then the number of segments."""
     split_rows: Tensor
+    """All that have several segments, and perhaps some others."""
 
     def __len__(self) -> int:
         return len(self.table)
@@ -45,14 +46,21 @@ def segments_of(pattern: SparsePattern) -> Segments:
     if pattern not in _segments:
         # An empty row has a segment too, which writes its zeros.
         counts = ((pattern.row_lengths + SEGMENT_LENGTH - 1) // SEGMENT_LENGTH).clamp(min=1)
+        # To ask how many there are would wait for the device. So there are always as many as there
+        # could be, and the rows share the empty ones.
+        height = len(counts)
+        extra = len(pattern.columns) // SEGMENT_LENGTH
+        unused = height + extra - counts.sum()
+        counts += (unused + torch.arange(height, device=counts.device)) // max(height, 1)
         first_of_row = torch.cat([counts.new_zeros(1), counts.cumsum(0)])
-        rows = torch.repeat_interleave(counts)
+        rows = torch.repeat_interleave(counts, output_size=height + extra)
         numbers = torch.arange(len(rows), device=rows.device)
         starts = pattern.indptr[rows] + (numbers - first_of_row[rows]) * SEGMENT_LENGTH
         stops = torch.minimum(starts + SEGMENT_LENGTH, pattern.indptr[rows + 1])
         spills = torch.where(numbers > first_of_row[rows], numbers - rows - 1, -1)
         table = torch.stack([rows, starts, stops, spills], dim=1)
-        _segments[pattern] = Segments(table, first_of_row, (counts > 1).nonzero().flatten())
+        split_rows = counts.topk(min(extra, height), sorted=False).indices
+        _segments[pattern] = Segments(table, first_of_row, split_rows)
     return _segments[pattern]
 
 

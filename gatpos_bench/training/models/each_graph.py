@@ -63,9 +63,9 @@ class OnEachGraph(Embedder):
         return table if pairs is all_pairs(graph) else rows_for_pairs(table, graph, pairs)
 
     def _gathered(self, graph: Graph, part: int, on_one: _Work | None = None) -> Tensor:
-        (whole, chosen), on_one = whole_set_of(graph), on_one or self._on_one
+        (whole, _), on_one = whole_set_of(graph), on_one or self._on_one
         starts, *rows = whole.cached(on_one, partial(self._compute, whole, on_one))
-        return cast(Tensor, gather([starts[part], rows[part]], chosen))
+        return cast(Tensor, gather([starts[part], rows[part]], graph))
 
     def _compute(self, whole: Graph, on_one: _Work) -> list[Tensor]:
         on_cpu, plugin = whole.to("cpu"), self._plugin

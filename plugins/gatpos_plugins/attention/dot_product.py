@@ -34,12 +34,11 @@ class DotProductAttention(AttentionLayer):
         self.edges = ops.EdgeTerms(context.graph.num_edge_features, edge_keys=shape)
 
     def forward(self, h: Tensor | ops.SparseMatrix, positions: Tensor, graph: Graph) -> Tensor:
-        projections = (
-            ops.linear(h, self.query).addmm_(positions, self.query_position),
-            ops.linear(h, self.key).addmm_(positions, self.key_position),
-            ops.linear(h, self.value),
-        )
-        queries, keys, values = (x.unflatten(1, (self.heads, -1)) for x in projections)
+        queries, keys, values = (ops.linear(h, x) for x in (self.query, self.key, self.value))
+        if positions.numel():
+            queries += ops.linear(positions, self.query_position)
+            keys += ops.linear(positions, self.key_position)
+        queries, keys, values = (x.unflatten(1, (self.heads, -1)) for x in (queries, keys, values))
         edge_terms = self.edges(graph.edge_features(self_loops=True)).get("edge_keys")
         return ops.dot_product_attention(
             queries,

@@ -36,8 +36,10 @@ class GATv2Attention(AttentionLayer):
 
     def forward(self, h: Tensor | ops.SparseMatrix, positions: Tensor, graph: Graph) -> Tensor:
         values = ops.linear(h, self.source)
-        keys = values.addmm(positions, self.source_position)
-        queries = ops.linear(h, self.target).addmm_(positions, self.target_position)
+        keys, queries = values, ops.linear(h, self.target)
+        if positions.numel():
+            keys = ops.linear(positions, self.source_position).add_(keys)
+            queries += ops.linear(positions, self.target_position)
         queries, keys, values = (x.unflatten(1, (self.heads, -1)) for x in (queries, keys, values))
         return ops.dynamic_attention(
             queries,

@@ -110,14 +110,15 @@ class TunedGCN(Body):
         super().__init__()
         self.input, self.output = ours.input and linear(ours.input), linear(ours.output)
         self.layers = counterparts(block.convolution for block in ours.blocks)
-        self.residuals = nn.ModuleList(linear(block.residual) for block in ours.blocks)
+        self.residuals = nn.ModuleList(x.residual and linear(x.residual) for x in ours.blocks)
         self.norms = nn.ModuleList(deepcopy(block.norm) for block in ours.blocks)
         self.dropout = ours.dropout
 
     def forward(self, data):
         h = self.dropped(self.input(data.x), self.dropout) if self.input else data.x
         for layer, residual, norm in zip(self.layers, self.residuals, self.norms, strict=True):
-            h = self.dropped(norm(layer(h, data) + residual(h)).relu(), self.dropout)
+            out = layer(h, data) + residual(h) if residual else layer(h, data)
+            h = self.dropped(norm(out).relu(), self.dropout)
         return self.output(h)
 
 
@@ -228,7 +229,12 @@ class MPNN(Body):
         network = linear_from(weights[1:].flatten(1), constant.flatten())
         self.conv = pyg.NNConv(*constant.shape, nn.Identity(), root_weight=False, bias=False)
         self.conv.nn, self.message = network, linear(ours.message)
-        self.update, self.steps, self.dropout = deepcopy(ours.update), ours.steps, ours.dropout
+        self.update, self.steps, self.dropout = (
+            nn.GRUCell(*constant.shape),
+            ours.steps,
+            ours.dropout,
+        )
+        self.update.load_state_dict(ours.update.state_dict())
 
     def forward(self, data):
         h = self.input(self.dropped(data.x, self.dropout))

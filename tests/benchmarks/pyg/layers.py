@@ -28,7 +28,7 @@ def linear_from(weight, bias=None):
 def linear(ours):
     if ours is None or isinstance(ours, nn.Identity):
         return nn.Identity()
-    return deepcopy(ours) if isinstance(ours, nn.Linear) else linear_from(ours.weight, ours.bias)
+    return linear_from(ours.weight.T if isinstance(ours, nn.Linear) else ours.weight, ours.bias)
 
 
 def perceptron(layers):

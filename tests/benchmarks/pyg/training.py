@@ -120,4 +120,6 @@ class GraphPeer(Peer):
 
 
 def peer_of(trainer):
-    return {"nodes": NodePeer, "pairs": LinkPeer, "graphs": GraphPeer}[trainer.task.queries](trainer)
+    return {"nodes": NodePeer, "pairs": LinkPeer, "graphs": GraphPeer}[trainer.task.queries](
+        trainer
+    )
