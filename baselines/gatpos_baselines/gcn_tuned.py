@@ -26,11 +26,9 @@ class Block(nn.Module):
         self.residual = ops.Linear(in_channels, out_channels, bias=False) if residual else None
         self.norm = normalisation(norm, out_channels)
 
-    def forward(self, h: Tensor | ops.SparseMatrix, graph: Graph, dropout: float) -> Tensor:
-        out, own = self.convolution(h, graph), self.residual and self.residual(h)
-        return ops.normalise(
-            out, self.norm, "relu", residual=own, dropout=dropout, training=self.training
-        )
+    def forward(self, h: Tensor | ops.SparseMatrix, graph: Graph) -> Tensor:
+        out = self.convolution(h, graph)
+        return self.norm(out if self.residual is None else out + self.residual(h))
 
 
 class TunedGCN(Baseline):
@@ -72,5 +70,5 @@ class TunedGCN(Baseline):
         if self.input is not None:
             h = ops.dropout(self.input(h), self.dropout, self.training)
         for block in self.blocks:
-            h = block(h, graph, self.dropout)
+            h = ops.activate(block(h, graph), "relu", dropout=self.dropout, training=self.training)
         return self.output(h)

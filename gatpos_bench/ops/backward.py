@@ -31,7 +31,7 @@ class KernelFunction(torch.autograd.Function):
             return super().apply(*arguments)  # It says why these cannot work.
         if not torch.is_grad_enabled():
             return cls.forward(_Unrecorded(), *arguments)
-        return super(torch.autograd.Function, cls).apply(*arguments)
+        return super(torch.autograd.Function, cls).apply(*arguments)  # type: ignore[misc]
 
 
 def kernel_backward(backward: Backward) -> Backward:

@@ -18,7 +18,7 @@ SMALLEST_TOTAL = 1e-6
 
 
 def add_ends(edges: Tensor, targets: Tensor, sources: Tensor, adjacency: SparseMatrix) -> Tensor:
-    """Add to each entry's row of ``edges`` its row's of ``targets`` and its column's of ``sources``."""
+    """Return ``edges + targets[v] + sources[u]``, with a row for each entry ``(v, u)``."""
     expect_shape("edges", edges, adjacency.values.size(0), None)
     expect_shape("targets", targets, adjacency.shape[0], edges.size(1))
     expect_shape("sources", sources, adjacency.shape[1], edges.size(1))

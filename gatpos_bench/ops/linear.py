@@ -63,7 +63,7 @@ class Linear(nn.Module):
 
 
 class DenseLinear(nn.Linear):
-    """:class:`torch.nn.Linear`, with its initialisation and its ``state_dict``, on :func:`linear`."""
+    """:class:`torch.nn.Linear`, with its initialisation and its ``state_dict``, but faster."""
 
     def forward(self, x: Tensor) -> Tensor:
         return linear(x, self.weight.T, self.bias)

@@ -36,7 +36,7 @@ def first_stage_not_finite(experiment: Experiment, diverged: Training) -> str | 
                 _watch(trainer)
             return train_epoch()
 
-        trainer.train_epoch = watched_towards_the_end  # type: ignore[method-assign]
+        trainer.train_epoch = watched_towards_the_end  # type: ignore[assignment]
         try:
             fit(trainer)
         except _NotFiniteError as stage:

@@ -24,6 +24,9 @@ class Adam(torch.optim.Adam):
 
     add_param_group = unwrap(torch.optim.Adam.add_param_group)
     _listing_step = unwrap(torch.optim.Adam.step)
+    _listed_for: list[list[bool]] | None
+    """Which parameters had a gradient when the lists were made."""
+    _lists: list[tuple[Any, ...]]
 
     def __init__(
         self,
@@ -84,7 +87,7 @@ class Adam(torch.optim.Adam):
                 self.add_param_group({"params": [parameter]})
         self._tables: list[Any] = [x for each in modules for x in (each._parameters, each._modules)]
         self._stock = self._members()
-        self._listed_for: list[list[bool]] | None = None
+        self._listed_for = None
 
     def _lists_of(self, group: dict[str, Any]) -> tuple[Any, ...]:
         parameters = [each for each in group["params"] if each.grad is not None]

@@ -49,7 +49,7 @@ class Trainer:
         self._epoch = train, settings.sections, settings.batch_size
         self.epochs_trained, self.may_be_captured = 0, True
         self.shares_state = True
-        """Off while training changes tensors only in place, so that a rebuilt network has it all."""
+        """Off while training changes tensors only in place, which a rebuilt network sees."""
         self._rebuild, self._had_weights = rebuild, False
         self._rebuilt: WeakKeyDictionary[Graph, Network] = WeakKeyDictionary()
 

@@ -35,7 +35,9 @@ def preset_experiment(real_data, device):
     def build(model, name, settings=(), **where):
         dataset = _load(name, real_data)
         parts = Model.named(model, installed()), dataset.plugin, type(dataset.task), installed()
-        values = preset_values(*parts, is_featureless=bool((dataset.data.x == dataset.data.x[0]).all()))
+        values = preset_values(
+            *parts, is_featureless=bool((dataset.data.x == dataset.data.x[0]).all())
+        )
         experiment = experiment_of(model, dataset, dict(values) | dict(settings), **where)
         return replace(experiment, device=device)
 
@@ -80,7 +82,7 @@ def contest(benchmark, device, note):
 def duel(benchmark, device, note):
     """As ``contest``, for contestants that take turns, so that a passing load slows all alike."""
 
-    def time(subject, case, seconds=float(__import__("os").environ.get("SEC", 2)), **contestants):
+    def time(subject, case, seconds=2.0, **contestants):
         times = defaultdict(list)
 
         def one_turn_each():

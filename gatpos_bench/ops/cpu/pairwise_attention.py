@@ -1,7 +1,7 @@
 """CPU kernels of attention that scores each edge by itself, with or without terms of its own.
 
 The kernels take one *slab* of channels at a time. That is one head, or as many as fill
-a vector exactly. A head's number is held in each of its channels' lanes, so it weighs them as it is.
+a vector exactly. A head's weight is held in the lane of each of its channels.
 An array without rows stands for None.
 """
 
@@ -56,8 +56,8 @@ class _Slab(NamedTuple):
     """Those of the layer."""
     width: int
     head: int
-    """The first of the slab's ``count`` heads."""
-    count: int
+    """The first of the slab's ``size`` heads."""
+    size: int
     start: int
     """The first of its ``span`` channels."""
     span: int
@@ -204,12 +204,12 @@ def _with_term(x: Array, source: int, terms: Array, edge: int, slab: _Slab, at: 
 
 @inlined
 def _by_head(x: Array, row: int, slab: _Slab, lanes: Array) -> Vector:
-    return permute(load_masked(x, row * slab.heads + slab.head, slab.count), lanes, 0)
+    return permute(load_masked(x, row * slab.heads + slab.head, slab.size), lanes, 0)
 
 
 @inlined
 def _put_by_head(x: Array, row: int, slab: _Slab, lanes: Array, value: Vector) -> None:
-    store_masked(x, row * slab.heads + slab.head, permute(value, lanes, LANES), slab.count)
+    store_masked(x, row * slab.heads + slab.head, permute(value, lanes, LANES), slab.size)
 
 
 @inlined

@@ -56,7 +56,7 @@ class TrainConfig(Config):
     parameters: NonNegativeInt = 0
     """Choose the model's width so that it has about this many parameters. With 0, do not."""
     join: Literal["gradual", "plain"] = "gradual"
-    """Gradual starts a cross as its control, and then lets positions in. Plain gives them at once."""
+    """Gradual starts a cross as its control, and then adds positions. Plain has them at once."""
     position_dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
     """The least dropout on gradually joined positions. They also get that of the features."""
     shuffle_positions: bool = False
