@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from gatpos_bench.api.inspecting import inspect_embedder
     from gatpos_bench.api.merging import merge
     from gatpos_bench.api.paper import figure, table
-    from gatpos_bench.api.results import compare, load_results, write_report
+    from gatpos_bench.api.results import compare, load_results, rank_components, write_report
     from gatpos_bench.api.running import run
     from gatpos_bench.api.saved import SavedModel, load_model
     from gatpos_bench.api.tuning import tune
@@ -27,6 +27,7 @@ __all__ = [
     "load_model",
     "load_results",
     "merge",
+    "rank_components",
     "run",
     "table",
     "tune",
@@ -44,6 +45,7 @@ _MODULES = {
     "load_model": "saved",
     "load_results": "results",
     "merge": "merging",
+    "rank_components": "results",
     "run": "running",
     "table": "paper",
     "tune": "tuning",

@@ -50,6 +50,7 @@ class GCN(Layered):
 
     preset: ClassVar[Mapping[str, Any]] = {"train.lr": 0.05, "train.weight_decay": 5e-5}
 
+    backbone = True
     capturable = True
 
     class Config(Layered.Config):

@@ -52,6 +52,7 @@ class GIN(Layered):
 
     preset: ClassVar[Mapping[str, Any]] = {"train.lr": 0.01}
 
+    backbone = True
     capturable = True
 
     class Config(Layered.Config):

@@ -71,6 +71,7 @@ class GNNPlus(Baseline):
 
     preset: ClassVar[Mapping[str, Any]] = {"train.lr": 3e-3, "train.weight_decay": 5e-4}
 
+    backbone = True
     equivariant = True
 
     class Config(MemoryLimit):

@@ -109,6 +109,7 @@ class GPS(Baseline):
 
     preset: ClassVar[Mapping[str, Any]] = {"train.lr": 1e-3, "train.weight_decay": 5e-4}
 
+    backbone = True
     equivariant = True
 
     class Config(MemoryLimit):

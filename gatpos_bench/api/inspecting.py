@@ -10,9 +10,14 @@ from gatpos_bench.api.arguments import Names, Part
 from gatpos_bench.errors import InputError
 from gatpos_bench.inspection.card import report_card
 from gatpos_bench.inspection.subject import Subject
+from gatpos_bench.registry.models import Model
 from gatpos_bench.registry.plugins import Kind
-from gatpos_bench.results.cards import ReportCard
+from gatpos_bench.report.pages import refuse_foreign_pages
+from gatpos_bench.results.cards import ReportCard, StoredCard
+from gatpos_bench.results.manifest import Manifest, read_manifest, write_manifest
 from gatpos_bench.results.setting_tables import dotted
+from gatpos_bench.results.store import exclusive_writer
+from gatpos_bench.runs.installed import publish, read_results
 from gatpos_bench.support.folders import data_folder
 from gatpos_bench.training.settings.resolved import check_keys
 
@@ -23,6 +28,7 @@ def inspect_embedder(
     settings: Mapping[str, Any] | None = None,
     brec: bool = True,
     data_dir: str | Path | None = None,
+    out: str | Path | None = None,
 ) -> ReportCard:
     """Measure what an embedder knows, how stable it is and what it costs, with no benchmark.
 
@@ -32,6 +38,7 @@ def inspect_embedder(
         settings: Changes to the embedder's defaults, as for ``--set``.
         brec: Whether to count the pairs of BREC that it separates. Only this needs a download.
         data_dir: The folder of raw data.
+        out: An output folder that is to keep the card, for its ``components.md``.
 
     Returns:
         The report card. It prints as a table, and ``model_dump()`` gives plain values. A part that
@@ -53,4 +60,19 @@ def inspect_embedder(
     except ValueError as error:
         raise InputError(str(error)) from None
     check_keys(values, names.registry)
-    return report_card(Subject(plugins, values), data_folder(data_dir) if brec else None)
+    model = Model(names.registry.get("linear", Kind.BASELINE), *plugins)
+    if out is not None and (values or model.in_process):
+        raise InputError("a folder keeps only the card of an installed embedder with its defaults")
+    card = report_card(Subject(plugins, values), data_folder(data_dir) if brec else None)
+    if out is not None:
+        _store(StoredCard(model=model.name, code_version=model.code_version, card=card), Path(out))
+    return card
+
+
+def _store(stored: StoredCard, out: Path) -> None:
+    with exclusive_writer(out):
+        refuse_foreign_pages(out, ())
+        stored.write(out)
+        news = Manifest(code_versions={stored.model: stored.code_version})
+        write_manifest(out, read_manifest(out).updated(news))
+        publish(out, read_results(out))

@@ -31,7 +31,7 @@ Names = str | Sequence[str] | Mapping[str, str] | None
 _Spec = TypeVar("_Spec", bound=Spec)
 
 _NOTICE = "Written by `gatpos-bench table`. Edits here are overwritten."
-_CHOICES = {"rows", "datasets", "file", "kind", "setting"}
+_CHOICES = {"rows", "datasets", "file", "kind", "setting", "components"}
 """Any of these describes one table or figure, in place of the suite's sections."""
 
 
@@ -47,6 +47,8 @@ def table(
     against: str | None = None,
     metrics: str | Sequence[str] | None = None,
     decimals: int | None = None,
+    costs: bool | None = None,
+    components: str | None = None,
     out: str | Path = DEFAULT_OUT,
 ) -> str:
     """Make a paper's table of chosen rows and datasets, with its tests and caption.
@@ -65,6 +67,8 @@ def table(
             control. By default the best row.
         metrics: A column for each of these that a dataset records, in place of its own metric.
         decimals: Of scores in percent. By default 2.
+        costs: Whether to show each row's parameters and time too.
+        components: ``"embedder"``, ``"layer"`` or ``"baseline"``, for their ranking on each task.
         out: The output folder that holds the results.
 
     Returns:
@@ -89,6 +93,8 @@ def table(
         against=against,
         metrics=metrics,
         decimals=decimals,
+        costs=costs,
+        components=components,
     )
     return "\n".join(text for _, text in made)
 
@@ -109,8 +115,8 @@ def figure(
 
     Args:
         kind: ``"sweep"``, which is the default; from a run with ``save=True``, ``"curves"``,
-            ``"degree"`` or ``"homophily"``; or a plot of the pages: ``"cost"``, ``"gains"``,
-            ``"family-gains"``, ``"gain-against-homophily"`` or ``"timing"``.
+            ``"degree"`` or ``"homophily"``; or a plot of the pages: ``"components"``, ``"cost"``,
+            ``"gains"``, ``"family-gains"``, ``"gain-against-homophily"`` or ``"timing"``.
         rows: As for :func:`table`. A plot of the pages takes no titles.
         datasets: Likewise.
         suite: A suite's name or file. Its ``[[figures]]`` are drawn, unless ``kind``, ``rows``,

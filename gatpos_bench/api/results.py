@@ -9,11 +9,12 @@ from pathlib import Path
 import pandas as pd
 
 from gatpos_bench.errors import BenchError, InputError
-from gatpos_bench.report import pages
+from gatpos_bench.report import component_comparison, pages
 from gatpos_bench.report.comparison import in_words
 from gatpos_bench.report.formats import Format
+from gatpos_bench.results.components import Standing, rankings
 from gatpos_bench.results.families import compare_rows
-from gatpos_bench.results.leaderboard import CellResult, other_metrics
+from gatpos_bench.results.leaderboard import CellResult, Leaderboard, other_metrics
 from gatpos_bench.results.manifest import read_manifest
 from gatpos_bench.results.record import Record
 from gatpos_bench.results.saved import PREDICTIONS, saved_cards, saved_files
@@ -78,14 +79,49 @@ def check_report(out: str | Path = DEFAULT_OUT, format: str | Sequence[str] | No
         )
 
 
-def compare(model: str, other: str, out: str | Path = DEFAULT_OUT) -> pd.DataFrame:
+def rank_components(
+    out: str | Path = DEFAULT_OUT, *, against: str | Path | None = None
+) -> pd.DataFrame:
+    """Rank the embedders, the attention layers and the baselines of each task.
+
+    Args:
+        out: The output folder. Its grid need not be complete.
+        against: Another folder whose results count too, such as the published one.
+
+    Returns:
+        The rows of ``components.md``, the best first within each ``task`` and ``kind``. A
+        ``component``'s ``effect`` and its 95% interval, from ``low`` to ``high``, are shares of the
+        distance from a constant prediction to a perfect one. An embedder's is its gain over the
+        control, and the others' their lead over the mean of their kind. With too few trials, the
+        interval is NaN.
+
+    Raises:
+        InputError: If the folder holds no records.
+
+    Example:
+        >>> gatpos_bench.rank_components().query("kind == 'embedder'").head(3)
+    """
+    rows = [
+        {"task": ranking.task, "kind": str(ranking.kind), **standing._asdict()}
+        for ranking in rankings(_read(out, against))
+        for standing in ranking.standings
+    ]
+    frame = pd.DataFrame(rows, columns=["task", "kind", *Standing._fields])
+    return frame.astype(dict.fromkeys(["effect", "low", "high"], float))
+
+
+def compare(
+    model: str, other: str, out: str | Path = DEFAULT_OUT, *, against: str | Path | None = None
+) -> pd.DataFrame:
     """Test whether one row has a better test score than another, on each dataset and over all.
 
     Args:
         model: A model, an alias or a variant's name. Settings may follow in brackets, as in
-            ``"cnn+rwse (rwse.steps=8)"``.
-        other: The row to compare it with.
+            ``"cnn+rwse (rwse.steps=8)"``. Two embedders or two attention layers are compared over
+            all their partners, in the unit of :func:`rank_components`.
+        other: What to compare it with.
         out: The output folder.
+        against: Another folder whose results count too, such as the published one.
 
     Returns:
         A row for each dataset, with the ``gain``, its interval and its ``verdict``. A positive
@@ -102,16 +138,34 @@ def compare(model: str, other: str, out: str | Path = DEFAULT_OUT) -> pd.DataFra
     Example:
         >>> gatpos_bench.compare("cnn+rwse", "gcn")[["dataset", "gain", "verdict"]]
     """
+    return comparison_frame(comparisons(model, other, out, against))
+
+
+def comparisons(
+    model: str, other: str, out: str | Path, against: str | Path | None
+) -> list[Comparison]:
+    results, names = _read(out, against), [name.strip().lower() for name in (model, other)]
+    models = {cell.model for cell in results.cells}
+    parts = {part for name in models if "+" in name for part in name.partition("+")[::2]}
+    if parts.issuperset(names) and models.isdisjoint(names) and names[0] != names[1]:
+        if found := component_comparison.compare_components(rankings(results), *names):
+            return found
+        raise InputError(f"{model} and {other} are not ranked together on any task")
+    return compare_rows(results, model, other)
+
+
+def comparison_frame(found: Sequence[Comparison]) -> pd.DataFrame:
     rows = [
         asdict(each) | {"covers": each.covers, "lower_is_better": each.scale.lower_is_better}
-        for each in _comparisons(model, other, out)
+        for each in found
     ]
     return pd.DataFrame(rows).drop(columns="scale")
 
 
-def describe_comparison(model: str, other: str, out: str | Path = DEFAULT_OUT) -> str:
-    """What :func:`compare` finds, as a table with a legend for the terminal."""
-    return in_words(_comparisons(model, other, out))
+def describe_comparisons(found: Sequence[Comparison]) -> str:
+    """As a table with a legend, for the terminal."""
+    is_of_components = found[0].metric == component_comparison.HEADROOM
+    return (component_comparison.in_words if is_of_components else in_words)(found)
 
 
 def trial_frame(cells: Iterable[CellResult], out: Path) -> pd.DataFrame:
@@ -142,8 +196,8 @@ def trial_frame(cells: Iterable[CellResult], out: Path) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=[*dict.fromkeys(columns)])
 
 
-def _comparisons(model: str, other: str, out: str | Path) -> list[Comparison]:
-    return compare_rows(installed.read_existing(Path(out)), model, other)
+def _read(out: str | Path, against: str | Path | None) -> Leaderboard:
+    return installed.read_beside(Path(out), None if against is None else Path(against))
 
 
 def _formats(given: str | Sequence[str] | None) -> list[Format]:

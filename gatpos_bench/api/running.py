@@ -39,6 +39,7 @@ def run(
     keep_stale: bool = False,
     save: bool = False,
     debug: bool = False,
+    tensorboard: bool = False,
     device: str = "auto",
     jobs: int | None = None,
     threads: int = 1,
@@ -80,7 +81,9 @@ def run(
     )
     folder = output_folder(Path(out) if out else None, quick)
     source = Path(repeat) if repeat else None
-    job = Job(request, registry, folder, source, stale, keep_stale, save, Shard.parse(shard))
+    job = Job(
+        request, registry, folder, source, stale, keep_stale, save, Shard.parse(shard), tensorboard
+    )
     machine = ResourceOptions(
         device=device,
         jobs=jobs,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable
+from enum import StrEnum
 from inspect import Parameter, signature
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -73,6 +74,17 @@ Scheduler = Annotated[
 ]
 TlsFile = Annotated[
     Path | None, Option(exists=True, dir_okay=False, help="For the scheduler, as in `dask worker`.")
+]
+
+
+class Shown(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+
+
+TableOrJson = Annotated[Shown, Option("--format", help="A table, or JSON.")]
+Against = Annotated[
+    Path | None, Option(metavar="FOLDER", help="Count its results too, such as the published ones.")
 ]
 Out = Annotated[Path, Option(help="Folder of records and pages.")]
 DataDir = Annotated[

@@ -59,6 +59,12 @@ def table(
     decimals: Annotated[
         int | None, Option(metavar="N", help="Of scores in percent.", show_default="2")
     ] = None,
+    costs: Annotated[
+        bool, Option("--costs", help="Show each row's parameters and time too.")
+    ] = False,
+    components: Annotated[
+        str | None, Option(metavar="embedder|layer|baseline", help="Rank these, in place of rows.")
+    ] = None,
     out: options.Out = DEFAULT_OUT,
 ) -> None:
     """Make a paper's table of the rows and datasets that you choose, with caption and tests."""
@@ -76,6 +82,8 @@ def table(
         against=against,
         metrics=_names("metrics", metrics),
         decimals=decimals,
+        costs=costs or None,
+        components=components,
     )
     for written, text in made:
         if written is None:
@@ -88,7 +96,7 @@ def figure(
         Argument(
             metavar="[KIND]",
             help="sweep; from a run with --save, curves, degree or homophily; or a plot of the "
-            "pages: cost, gains, family-gains, gain-against-homophily or timing.",
+            "pages: components, cost, gains, family-gains, gain-against-homophily or timing.",
             show_default="the suite's figures, or sweep",
         ),
     ] = None,

@@ -40,7 +40,7 @@ def run(
         bool, Option("--stale", help="Repeat the trials whose records in --out are stale.")
     ] = False,
     dry_run: Annotated[
-        bool, Option("--dry-run", help="List what would run and what is skipped; write nothing.")
+        bool, Option("--dry-run", help="Say what would run, and for how long; write nothing.")
     ] = False,
     keep_stale: Annotated[
         bool,
@@ -52,6 +52,10 @@ def run(
     debug: Annotated[
         bool, Option("--debug", help="Train in this process, for breakpoint() and tracebacks.")
     ] = False,
+    tensorboard: Annotated[
+        bool, Option("--tensorboard", help="Write curves to OUT/tensorboard while trials train.")
+    ] = False,
+    against: options.Against = None,
     shard: options.Share = None,
     out: Annotated[
         Path | None,
@@ -77,19 +81,27 @@ def run(
     from gatpos_bench.registry.plugins import installed
     from gatpos_bench.report.pages import OVERVIEW
     from gatpos_bench.results.saved import PRIVATE_FOLDER, SAVED_FOLDER
-    from gatpos_bench.results.store import output_folder
+    from gatpos_bench.results.store import output_folder, record_files, refuse_without_records
+    from gatpos_bench.runs.installed import read_beside
     from gatpos_bench.runs.job import Job
     from gatpos_bench.runs.queue import Shard
     from gatpos_bench.runs.run import preview, run_job
 
     out, machine = output_folder(out, quick), ResourceOptions(debug=debug, **resources)
-    job = Job(request, installed(), out, repeat, stale, keep_stale, save, Shard.parse(shard))
+    job = Job(
+        request, installed(), out, repeat, stale, keep_stale, save, Shard.parse(shard), tensorboard
+    )
     if dry_run:
+        from gatpos_bench.runs.estimate import Forecast
+
         plan, history = preview(job, machine)
-        summaries.show_plan(plan, history, job.states_to_run)
+        summaries.show_plan(plan, history, job.states_to_run, Forecast.of(plan, out, machine))
         raise Exit(1 if plan.has_failed else 0)
+    if against and not record_files(against):
+        refuse_without_records(against)
     summary = run_job(job, machine)
-    summaries.show_results(summary.plan, summary.results)
+    beside = read_beside(out, against) if against else None
+    summaries.show_results(summary.plan, summary.results, beside)
     say(f"Pages are in {out / OVERVIEW}")
     if save:
         say(f"Models are in {out / SAVED_FOLDER}, and their predictions in {out / PRIVATE_FOLDER}")

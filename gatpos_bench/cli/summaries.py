@@ -2,54 +2,166 @@
 
 from __future__ import annotations
 
+import math
 import textwrap
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
+from gatpos_bench.registry.plugins import OWN_PACKAGE
+from gatpos_bench.report.components_page import PATH, UNIT, interval, percent
 from gatpos_bench.report.table import Table, as_text
-from gatpos_bench.report.wording import mean_and_spread, metric_label, score_with_caveats
+from gatpos_bench.report.wording import count, mean_and_spread, metric_label, score_with_caveats
+from gatpos_bench.results.components import Kind, rankings
 from gatpos_bench.results.leaderboard import Leaderboard, by_settings
 from gatpos_bench.results.record import Cell
 from gatpos_bench.results.scale import PERCENT
 from gatpos_bench.runs.planning.history import History, State
 from gatpos_bench.runs.planning.plan import Plan
 
+if TYPE_CHECKING:
+    from gatpos_bench.runs.estimate import Forecast
 
-def show_plan(plan: Plan, history: History, wanted: set[State]) -> None:
+_MOST_LINES, _MOST_UNBEGUN = 30, 10
+_BEST_SHOWN, _DEAREST_SHOWN = 3, 6
+
+
+def show_plan(plan: Plan, history: History, wanted: set[State], forecast: Forecast) -> None:
+    """A line for each cell if they fit a screen, and else the dearest models and datasets."""
     states: dict[Cell, Counter[State]] = defaultdict(Counter)
+    examples = {}
     for trial in plan.trials:
         states[trial.cell][history.state(trial)] += 1
+        examples[trial.cell] = trial
     to_run = {cell: sum(counts[state] for state in wanted) for cell, counts in states.items()}
-    rows = [
-        (
-            str(cell.row),
-            cell.dataset,
-            str(to_run[cell]),
-            ", ".join(f"{n} {s}" for s, n in states[cell].items()),
+    seconds = {cell: n * forecast.model.seconds(examples[cell]) for cell, n in to_run.items() if n}
+    if _is_too_long(plan, len(states) + len(plan.not_downloaded)):
+        _show_dearest(seconds, to_run, forecast.workers)
+        _count_skips(plan)
+    else:
+        rows = [
+            (
+                str(cell.row),
+                cell.dataset,
+                str(to_run[cell]),
+                ", ".join(f"{n} {s}" for s, n in states[cell].items()),
+            )
+            for cell in _in_order(states, plan)
+        ]
+        rows += [
+            (str(cell.row), cell.dataset, "?", "to be downloaded") for cell in plan.not_downloaded
+        ]
+        _show(rows, "Model", "Dataset", "To run", "Trials")
+        _show_skips(plan)
+    if seconds:
+        workers = min(forecast.workers, sum(to_run.values()))
+        print(
+            f"It would take about {_duration(sum(seconds.values()) / workers)}, with {count(workers, 'worker')} on this machine."
         )
-        for cell in _in_order(states, plan)
-    ]
-    rows += [(str(cell.row), cell.dataset, "?", "to be downloaded") for cell in plan.not_downloaded]
-    _show(rows, "Model", "Dataset", "To run", "Trials")
-    _show_skips(plan)
     more = ", and those on datasets that are not yet downloaded" if plan.not_downloaded else ""
     print(f"{sum(to_run.values())} trials would run{more}.")
 
 
-def show_results(plan: Plan, results: Leaderboard) -> None:
-    cells = (results.cells[cell] for cell in _in_order((e.cell for e in plan.cells), plan))
-    rows = [
-        (
-            ": ".join(filter(None, [results.name_of(result.cell), str(result.cell.row)])),
-            dataset_label(plan, result.cell.dataset),
-            mean_and_spread(result.score("val_score"), result.scale),
-            score_with_caveats(result),
-        )
-        for result in cells
+def show_results(plan: Plan, results: Leaderboard, beside: Leaderboard | None = None) -> None:
+    """``beside`` has the results of another folder too, among which the components are ranked."""
+    planned = [
+        results.cells[cell]
+        for cell in _in_order((e.cell for e in plan.cells), plan)
+        if cell in results.cells
     ]
-    _show(rows, "Model", "Dataset", "Validation", "Test")
-    _show_skips(plan)
+    begun = [result for result in planned if result.records]
+    if _is_too_long(plan, len(planned) if plan.is_whole else math.inf):
+        trials, failed = (
+            sum(len(getattr(x, part)) for x in begun) for part in ("records", "failed")
+        )
+        print(
+            f"{count(trials, 'trial')} in {count(len(begun), 'cell')}, of which {failed} failed.\n"
+        )
+        _show_ranks(plan, beside or results)
+        _count_skips(plan)
+    else:
+        shown = planned if len(planned) - len(begun) <= _MOST_UNBEGUN else begun
+        rows = [
+            (
+                ": ".join(filter(None, [results.name_of(result.cell), str(result.cell.row)])),
+                dataset_label(plan, result.cell.dataset),
+                mean_and_spread(result.score("val_score"), result.scale),
+                score_with_caveats(result),
+            )
+            for result in shown
+        ]
+        _show(rows, "Model", "Dataset", "Validation", "Test")
+        _show_skips(plan)
+        begun = shown
+        if beside:
+            _show_ranks(plan, beside)
+    unplanned = sum(len(grid.models) * len(grid.datasets) for grid in plan.grids) - len(
+        plan.entries
+    )
+    if left := len(planned) - len(begun) + (0 if plan.is_whole else max(unplanned, 0)):
+        print(
+            f"{count(left, 'cell')} not begun. With --dry-run, the command says how long the rest takes."
+        )
+
+
+def _is_too_long(plan: Plan, lines: float) -> bool:
+    """Rows that were named are always listed."""
+    return lines > _MOST_LINES and any(grid.is_open_ended for grid in plan.grids)
+
+
+def _show_ranks(plan: Plan, results: Leaderboard) -> None:
+    """All embedders in order, the best of the other kinds, and each outside plugin's place."""
+    parts = {part for grid in plan.grids for model in grid.models for part in model.parts}
+    outside = {part.name for part in parts if part.package != OWN_PACKAGE}
+    tasks, found = {facts.task for facts in plan.datasets.values()}, rankings(results)
+    for ranking in (each for each in found if each.task in tasks):
+        standings = ranking.standings
+        shown = standings if ranking.kind is Kind.EMBEDDER else standings[:_BEST_SHOWN]
+        names = ", ".join(
+            f"{each.component}\N{NO-BREAK SPACE}{percent(each.effect)}" for each in shown
+        )
+        line = f"{ranking.title}, {ranking.kind}s: {names}{', ...' if shown != standings else ''}"
+        lines = textwrap.wrap(line, 100, subsequent_indent="  ", break_on_hyphens=False)
+        print("\n".join(lines).replace("\N{NO-BREAK SPACE}", " "))
+        for rank, each in enumerate(standings, 1):
+            if each.component in outside:
+                print(
+                    f"  {each.component} ranks {rank} of {len(standings)}: {percent(each.effect)} ({interval(each)})"
+                )
+    if found:
+        print(textwrap.fill(f"These are in {UNIT}. {PATH} has their intervals.", 100))
+
+
+def _show_dearest(seconds: Mapping[Cell, float], trials: Mapping[Cell, int], workers: int) -> None:
+    groups: dict[str, Callable[[Cell], list[str]]] = {
+        "Dearest components": lambda cell: cell.model.split("+"),
+        "Dearest datasets": lambda cell: [cell.dataset],
+    }
+    for title, names_of in groups.items():
+        totals, counts = defaultdict[str, float](float), Counter[str]()
+        for cell, taken in seconds.items():
+            for name in names_of(cell):
+                totals[name] += taken
+                counts[name] += trials[cell]
+        dearest = sorted(totals, key=totals.__getitem__, reverse=True)[:_DEAREST_SHOWN]
+        _show(
+            [(x, f"{counts[x]:,}", _duration(totals[x] / workers)) for x in dearest],
+            title,
+            "Trials",
+            "Time",
+        )
+
+
+def _duration(seconds: float) -> str:
+    unit, size = next(
+        (x for x in (("hour", 3600), ("minute", 60)) if seconds >= 2 * x[1]), ("second", 1)
+    )
+    return count(max(1, round(float(f"{seconds / size:.2g}"))), unit)
+
+
+def _count_skips(plan: Plan) -> None:
+    if plan.skips:
+        print(f"{count(len(plan.skips), 'cell')} skipped. Each dataset's page says why.")
 
 
 def dataset_label(plan: Plan, dataset: str) -> str:

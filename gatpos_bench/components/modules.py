@@ -44,7 +44,8 @@ class Component(nn.Module):
     """Whether an epoch may be captured as a CUDA graph and replayed. Not inherited.
 
     Say so only if ``forward`` and ``loss``, and a refiner's, never wait for the device, keep every
-    shape fixed, and draw random numbers only from the ops or from torch on the device.
+    shape fixed, and draw random numbers only from the ops or from torch on the device. Where the
+    graph changes from step to step, the harness finds out for itself whether that still holds.
     """
 
     equivariant: ClassVar[bool | None] = None
@@ -230,6 +231,9 @@ class Baseline(Component, Module):
 
     preset: ClassVar[Mapping[str, Any]] = {}
     """Settings of the harness that suit this model, such as ``{"train.lr": 0.01}``."""
+
+    backbone: ClassVar[bool] = False
+    """Whether ``--all`` and globs cross it with the embedders. Not inherited."""
 
     def fit_epoch(self, graph: Graph, queries: Tensor, targets: Tensor, weights: Tensor) -> None:
         """Optional: learn without gradients. It is called in each epoch, on the whole training set.

@@ -20,6 +20,7 @@ class Tags:
     """
 
     capturable: bool
+    is_backbone: bool
     has_loss: bool
     looks_at_graphs: bool
     """Whether it may decline one."""
@@ -66,6 +67,7 @@ def tags_of(component: type[Component]) -> Tags:
     is_embedder = issubclass(component, Embedder)
     return Tags(
         capturable=bool(own.get("capturable")),
+        is_backbone=bool(own.get("backbone")),
         has_loss=issubclass(component, Module) and component.has_loss(),
         looks_at_graphs=_owner(component, "declines_graph") is not Component,
         takes=frozenset(query.name for query in queries),

@@ -70,12 +70,14 @@ def time_limit(seconds: float, stop: threading.Event) -> Iterator[threading.Even
 
 @contextmanager
 def _interrupts_deferred(interrupted: threading.Event) -> Iterator[None]:
-    """Turn Ctrl-C into an event, so that it never lands between a trial's end and its record."""
+    """Turn Ctrl-C and SIGTERM into an event, so that neither lands between a trial's end and its record."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    previous = signal.signal(signal.SIGINT, lambda *_: interrupted.set())
+    endings = signal.SIGINT, signal.SIGTERM
+    previous = {each: signal.signal(each, lambda *_: interrupted.set()) for each in endings}
     try:
         yield
     finally:
-        signal.signal(signal.SIGINT, previous)
+        for ending, handler in previous.items():
+            signal.signal(ending, handler)

@@ -21,6 +21,7 @@ from gatpos_bench.components.precompute import environment_versions, precomputat
 from gatpos_bench.data.selection import dataset_named
 from gatpos_bench.errors import BenchError, explain, is_out_of_memory
 from gatpos_bench.execution.machine import PeakMemory, configure_process, hardware_name
+from gatpos_bench.execution.monitor import Monitor
 from gatpos_bench.execution.trial import Placement, Trial, TrialOutput
 from gatpos_bench.ops import use_backend
 from gatpos_bench.ops.catalog import BATCH_OPS, EDGE_OPS, OPS
@@ -156,13 +157,18 @@ def _train(
     trial: Trial, experiment: Experiment, placement: Placement, where: dict[str, Any]
 ) -> TrialOutput:
     device, graphs = experiment.device, [experiment.context.graph, experiment.graph]
+    monitor = Monitor(trial, device)
     memory, started = PeakMemory(device), time.perf_counter()
     with (
         use_backend(placement.backend) as backend,
         precomputation_cost() as cached,
         watch_model(experiment.settings) as reads,
     ):
-        result = experiment.run()
+        result = experiment.run(monitor)
+    spared = cached.seconds - cached.waited
+    seconds = time.perf_counter() - started + spared + monitor.earlier_seconds
+    monitor.write_curves(result.history)
+    monitor.close()
     size = experiment.settings.train.batch_size
     graphs += [piece.graph for batch in result.trainer.val for piece in batch.pieces(size)]
     # Every later epoch would read the change, and so would validation.
@@ -174,7 +180,8 @@ def _train(
         **where,
         # A class in a script has a new version in each run, so its records need no more.
         **files_read.record_fields({} if experiment.settings.model.in_process else reads.files),
-        seconds=round(time.perf_counter() - started - cached.waited + cached.seconds, 3),
+        seconds=round(seconds, 3),
+        precomputation_seconds=round(max(result.precomputation_seconds + spared, 0), 3),
         peak_memory_bytes=memory.bytes(),
         versions=package_versions(experiment.settings.model),
         backend=backend.describe(device) + (", CUDA graph" if result.was_captured else ""),

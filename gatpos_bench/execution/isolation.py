@@ -25,6 +25,7 @@ from gatpos_bench.execution.forking import Died
 from gatpos_bench.execution.limits import Limits
 from gatpos_bench.execution.trial import Placement, Trial, TrialOutput
 from gatpos_bench.results.record import Status
+from gatpos_bench.support.console import show_news
 
 Value = TypeVar("Value")
 
@@ -165,6 +166,8 @@ class _Process:
                         self._busy = psutil.Process(process_id)
                 case worker.Compiling(has_started):
                     is_compiling = has_started
+                case worker.News(text):
+                    show_news(text)
             if failure := self._excess(seconds, limits):
                 self._ask_for_last_words()
                 raise failure

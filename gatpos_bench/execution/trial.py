@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from gatpos_bench.results.manifest import DatasetFacts
 from gatpos_bench.results.protocols import PROTOCOL
 from gatpos_bench.results.record import Cell, Record, Status
+from gatpos_bench.results.saved import PRIVATE_FOLDER
 from gatpos_bench.support.backends import Backend
 from gatpos_bench.support.private_paths import without_folders
 from gatpos_bench.training.pruning import TuningRun
@@ -42,6 +43,9 @@ class Trial:
     """Whether the outcome carries the trained model's files."""
     tuning: TuningRun | None = None
     """Set for a training within a search, whose record is never stored."""
+    out: str | None = field(default=None, compare=False)
+    """The output folder, for its checkpoint and its curves."""
+    tensorboard: bool = field(default=False, compare=False)
 
     @classmethod
     def of(
@@ -72,6 +76,12 @@ class Trial:
             save=save,
         )
 
+    @property
+    def checkpoint(self) -> Path | None:
+        """None where the folder is out of reach, as it may be for a cluster's worker."""
+        is_at_hand = self.out and Path(self.out).is_dir()
+        return checkpoint_path(Path(self.out or ""), self.key) if is_at_hand else None
+
     def __str__(self) -> str:
         return f"{self.cell.row} on {self.cell.dataset}, split {self.split}, seed {self.seed}"
 
@@ -87,6 +97,11 @@ class Trial:
             **identity,
             **measured,
         )
+
+
+def checkpoint_path(out: Path, key: str) -> Path:
+    """A network's buffers may hold what it derived from the data."""
+    return out / PRIVATE_FOLDER / "checkpoints" / f"{key}.safetensors"
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from typing import Any, TypeVar
 from gatpos_bench.errors import BenchError, describe
 from gatpos_bench.execution.forking import Died, can_fork, in_fork
 from gatpos_bench.execution.trial import Placement, Trial, TrialOutput
+from gatpos_bench.support.console import show_news
 
 Value = TypeVar("Value")
 
@@ -57,11 +58,22 @@ class Compiling:
     has_started: bool
 
 
+@dataclass(frozen=True)
+class News:
+    """How the running trial goes."""
+
+    text: str
+
+
 def serve(supervisor: Connection, placement: Placement, stack_file: Path) -> None:
     """Answer each ``(function, arguments)`` with Returned, Raised or Died."""
     global _supervisor
     _supervisor = supervisor
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # A scheduler signals every process of a job. The run then ends its workers itself.
+    for ending in (
+        (signal.SIGINT, signal.SIGTERM) if hasattr(signal, "SIGUSR1") else [signal.SIGINT]
+    ):
+        signal.signal(ending, signal.SIG_IGN)
     multiprocessing.current_process().daemon = False  # A daemon may have no children.
     _limit_threads(1)
     os.environ.setdefault("NUMBA_THREADING_LAYER", "forksafe")
@@ -146,7 +158,13 @@ def _answer(function: Callable[..., Any], *arguments: Any) -> Returned | Raised 
         return Raised(for_user, describe(error), traceback.format_exc())
 
 
-def _tell(news: Forked | Compiling) -> None:
+def tell_news(text: str) -> None:
+    if _supervisor is None:
+        show_news(text)
+    _tell(News(text))
+
+
+def _tell(news: Forked | Compiling | News) -> None:
     if _supervisor is not None:
         _supervisor.send(news)
 

@@ -47,13 +47,19 @@ def random_stream(seed: int, device: torch.device | str = "cpu") -> Iterator[Non
 @contextmanager
 def stream_restored() -> Iterator[None]:
     """What the ops draw within, they draw again afterwards."""
-    stream = _stream.get()
-    before = None if stream is None else stream[0].clone()
+    state = stream_state()
+    before = None if state is None else state.clone()
     try:
         yield
     finally:
-        if stream is not None and before is not None:
-            stream[0].copy_(before)
+        if state is not None and before is not None:
+            state.copy_(before)
+
+
+def stream_state() -> Tensor | None:
+    """The tensor that holds the seed and the step, if there is a stream."""
+    stream = _stream.get()
+    return None if stream is None else stream[0]
 
 
 def next_key(device: torch.device) -> Tensor:

@@ -170,9 +170,15 @@ def _expand(typed: str, registry: Registry, aliases: Mapping[str, str]) -> list[
         pattern += "+*"
     elif pattern in embedders:
         pattern = f"*+{pattern}"
-    # A baseline is crossed with embedders only when it is named.
+    # A baseline is crossed with embedders only when it is named, or says that it is a backbone.
     bodies = layers + [name for name in baselines if pattern.startswith(f"{name}+")]
-    canonical = baselines + [f"{body}+{embedder}" for body in bodies for embedder in embedders]
+    if is_glob(pattern):
+        bodies += [name for name in _backbones(pattern, registry) if name not in bodies]
+    canonical = baselines + [
+        f"{body}+{embedder}"
+        for body, embedder in product(bodies, embedders)
+        if embedder != NO_POSITIONS or body in layers or pattern == f"{body}+{embedder}"
+    ]
     meanings = {name: name for name in canonical}
     for alias, name in aliases.items():
         if name in canonical or not is_glob(pattern):
@@ -181,6 +187,14 @@ def _expand(typed: str, registry: Registry, aliases: Mapping[str, str]) -> list[
     if matches or is_glob(pattern):
         return matches
     raise unknown("model", typed, [*canonical, *aliases])
+
+
+def _backbones(pattern: str, registry: Registry) -> list[str]:
+    """Only those that the pattern can mean are imported."""
+    body = pattern.partition("+")[0] if "+" in pattern else pattern.partition("*")[0] + "*"
+    names = [name for name in registry.names(Kind.BASELINE) if fnmatchcase(name, body)]
+    working = registry.working(names, Kind.BASELINE)
+    return [name for name in working if registry.get(name, Kind.BASELINE).tags.is_backbone]
 
 
 def _with_several_embedders(pattern: str, registry: Registry) -> list[str]:

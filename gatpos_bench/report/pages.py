@@ -8,6 +8,7 @@ from pathlib import Path
 
 from gatpos_bench.errors import InputError
 from gatpos_bench.report import (
+    components_page,
     dataset_page,
     exports,
     front_page,
@@ -20,6 +21,7 @@ from gatpos_bench.report.layout import Layout, read_layout
 from gatpos_bench.report.plots.plot import PAGE_MARK, Plot
 from gatpos_bench.report.score_grid import page_path
 from gatpos_bench.report.standings import all_standings, by_task
+from gatpos_bench.results.components import rankings
 from gatpos_bench.results.families import Families
 from gatpos_bench.results.leaderboard import Leaderboard
 from gatpos_bench.support.folders import replace_file
@@ -55,6 +57,7 @@ class Report:
         everywhere = [standings for section in sections for standings in section.everywhere]
         pages = [front_page.render(results, sections, layout, families)] if layout else []
         pages.append(overview.render(results, sections, is_front=layout is None))
+        pages.append(components_page.render(results, rankings(results)))
         pages += (dataset_page.render(results, standings) for standings in everywhere)
         if results.manifest.published:
             pages.append(reproduction.render(results))
@@ -71,7 +74,7 @@ class Report:
 
 def refuse_foreign_pages(out: Path, datasets: Iterable[str]) -> None:
     """Stop before overwriting a file that someone else wrote, such as a project's own README."""
-    pages = [OVERVIEW, timing_page.PATH, reproduction.PATH]
+    pages = [OVERVIEW, components_page.PATH, timing_page.PATH, reproduction.PATH]
     if read_layout(out):
         pages.append(overview.PATH_BEHIND_FRONT)
     _refuse_foreign(out / name for name in (*pages, *map(page_path, datasets)))

@@ -3,10 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, computed_field
 
+from gatpos_bench.errors import InputError
+from gatpos_bench.results.store import file_stem, parse_stored
+from gatpos_bench.support.folders import replace_file
+
+CARDS_FOLDER, CARD_FORMAT = "cards", 1
 _WEIGHTS = {
     "none": "none",
     "random": "random and untrained",
@@ -106,6 +112,32 @@ class ReportCard(_Value):
                 yield "Limit", growth.limit
         for part, reason in self.unmeasured.items():
             yield "BREC" if part == "brec" else part.capitalize(), f"not measured: {reason}"
+
+
+class StoredCard(_Value):
+    """As an output folder keeps it, with what tells whether it is stale."""
+
+    format: int = CARD_FORMAT
+    model: str
+    """The cross of ``linear`` with the embedder, whose code the manifest follows."""
+    code_version: str
+    card: ReportCard
+
+    def write(self, out: Path) -> None:
+        path = out / CARDS_FOLDER / f"{file_stem(self.card.embedder)}.json"
+        replace_file(path, f"{self.model_dump_json(indent=1)}\n".encode())
+
+
+def read_cards(out: Path) -> list[StoredCard]:
+    cards = []
+    for path in sorted(out.glob(f"{CARDS_FOLDER}/*.json")):
+        try:
+            cards.append(parse_stored(path.read_bytes(), StoredCard, str(path), CARD_FORMAT))
+        except ValueError:
+            raise InputError(
+                f"{path} is damaged. Delete it, or write it again with `inspect --out`."
+            ) from None
+    return cards
 
 
 def _change(size: float) -> str:

@@ -12,6 +12,7 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any, Literal, NamedTuple
 
+from gatpos_bench.results.cards import StoredCard, read_cards
 from gatpos_bench.results.manifest import DatasetFacts, Manifest, PlannedCell, read_manifest
 from gatpos_bench.results.profiles import Profile, read_profiles
 from gatpos_bench.results.record import Cell, Record, Status
@@ -128,12 +129,13 @@ class Leaderboard:
     manifest: Manifest
     cells: dict[Cell, CellResult]
     profiles: Sequence[Profile] = ()
+    cards: Sequence[StoredCard] = ()
 
     @classmethod
     def read(cls, out: Path, records: Sequence[Record] = ()) -> Leaderboard:
         """``records`` are all of the folder's, if the caller has read them already."""
         results = cls.collect(read_manifest(out), records or read_records(out))
-        return replace(results, profiles=read_profiles(out))
+        return replace(results, profiles=read_profiles(out), cards=read_cards(out))
 
     @classmethod
     def collect(cls, manifest: Manifest, records: Iterable[Record]) -> Leaderboard:
@@ -147,6 +149,17 @@ class Leaderboard:
     @property
     def datasets(self) -> list[str]:
         return sorted({cell.dataset for cell in self.cells} | set(self.manifest.datasets))
+
+    @property
+    def current_cards(self) -> dict[str, StoredCard]:
+        """By embedder."""
+        today, ledger = self.manifest.code_versions, self.manifest.ledger
+        return {
+            each.card.embedder: each
+            for each in self.cards
+            if today.get(each.model)
+            in {each.code_version, *ledger.equivalents(each.model, each.code_version, None)}
+        }
 
     def aliases_of(self, model: str) -> str:
         return ", ".join(sorted(a for a, name in self.manifest.aliases.items() if name == model))

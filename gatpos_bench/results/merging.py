@@ -10,6 +10,7 @@ from operator import attrgetter
 from pathlib import Path
 
 from gatpos_bench.errors import InputError
+from gatpos_bench.results.cards import CARDS_FOLDER
 from gatpos_bench.results.manifest import FILE_NAME, Manifest, manifest_files, read_manifest
 from gatpos_bench.results.profiles import profile_file, read_profiles
 from gatpos_bench.results.record import Record, Status
@@ -51,7 +52,8 @@ class Merge:
             if not ((source / FILE_NAME).is_file() or (source / TUNING_FOLDER).is_dir()):
                 raise InputError(f"{source} is not an output folder: it has no {FILE_NAME}")
         sources = sorted(source for source in sources if source.resolve() != out.resolve())
-        own, theirs = read_manifest(out), _joined_manifest(sources)
+        own = read_manifest(out)
+        theirs = _joined_manifest(sources, own)
         before, after = _claims(own), _claims(theirs)
         replaced = [what for what, claim in after.items() if before.get(what, claim) != claim]
         manifest = own.updated(theirs).model_copy(update={"origins": theirs.origins | own.origins})
@@ -82,12 +84,26 @@ class Merge:
         yield from dict(map(profile_file, sorted(profiles, key=attrgetter("finished_at")))).items()
         yield from newer_saved_files(self.sources, self.out)
         for source in self.sources:
+            for card in source.glob(f"{CARDS_FOLDER}/*.json"):
+                yield f"{CARDS_FOLDER}/{card.name}", card.read_bytes()
             for log in source.glob("logs/*.log"):
                 yield f"logs/{log.name}", log.read_bytes()
 
 
-def _joined_manifest(sources: Sequence[Path]) -> Manifest:
+def _joined_manifest(sources: Sequence[Path], own: Manifest) -> Manifest:
+    """A folder may be a copy of ``own`` that could not get a dataset of which others got new data."""
     manifests = {source: read_manifest(source) for source in sources}
+    earlier = {name: facts.data_hash for name, facts in own.datasets.items()}
+    hashes = [
+        {name: x.data_hash for name, x in each.datasets.items()} for each in manifests.values()
+    ]
+    renewed = {
+        name for each in hashes for name in each if each[name] != earlier.get(name, each[name])
+    }
+    for (source, manifest), own_hashes in zip(list(manifests.items()), hashes, strict=True):
+        manifests[source] = _without(
+            manifest, {name for name in renewed if own_hashes.get(name) == earlier[name]}
+        )
     first: dict[str, tuple[Path, str]] = {}
     disputes = []
     for source, manifest in manifests.items():
@@ -101,6 +117,17 @@ def _joined_manifest(sources: Sequence[Path]) -> Manifest:
             "ones again.\n" + "\n".join(disputes)
         )
     return reduce(Manifest.updated, manifests.values(), Manifest())
+
+
+def _without(manifest: Manifest, datasets: set[str]) -> Manifest:
+    kept = {
+        "datasets": {
+            name: each for name, each in manifest.datasets.items() if name not in datasets
+        },
+        "cells": [each for each in manifest.cells if each.dataset not in datasets],
+        "skips": [each for each in manifest.skips if each.dataset not in datasets],
+    }
+    return manifest.model_copy(update=kept)
 
 
 def _claims(manifest: Manifest) -> dict[str, str]:

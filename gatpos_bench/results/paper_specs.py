@@ -13,7 +13,9 @@ TABLE_SUFFIXES = {"latex": ".tex", "markdown": ".md"}
 FIGURE_SUFFIXES = (".pdf", ".svg", ".png")
 
 _Saved = Literal["curves", "degree", "homophily"]
-_OfPages = Literal["cost", "gains", "family-gains", "gain-against-homophily", "timing"]
+_OfPages = Literal[
+    "components", "cost", "gains", "family-gains", "gain-against-homophily", "timing"
+]
 _Kind = Literal["sweep", _Saved, _OfPages]
 SAVED_FIGURES, PAGE_FIGURES = get_args(_Saved), get_args(_OfPages)
 
@@ -61,6 +63,10 @@ class TableSpec(Spec):
     """A row, or ``CONTROL``. By default the rows are tested against the best."""
     metrics: _Names = []
     decimals: Annotated[int, Field(ge=0, le=6)] = 2
+    costs: bool = False
+    """Whether each row also shows its parameters and its time."""
+    components: Annotated[Literal["embedder", "layer", "baseline"] | None, _AnyCase] = None
+    """Rank those of this kind, in place of showing rows."""
 
     @model_validator(mode="after")
     def _file_fits_format(self) -> Self:

@@ -112,6 +112,7 @@ class Record(BaseModel):
     hit_epoch_cap: bool | None = None
     seconds: _Seconds | None = None
     seconds_per_epoch: _Seconds | None = None
+    precomputation_seconds: _Seconds | None = None
     peak_memory_bytes: Count | None = None
     parameters: Count | None = None
     settings: Annotated[dict[str, Any], _Shared]

@@ -146,18 +146,23 @@ def fixed_split_test(
     it is widened until ``scripts/measure_tests.py`` finds at most 5% of false alarms.
     """
     first, second = (corrected_t_test(scores, test_to_train=0) for scores in (ours, theirs))
-    groups, widening = len(gains_without_group), 1.25 if metric in _EVEN_METRICS else 2
+    groups, widening = len(gains_without_group), widening_for(metric)
     items_error = (groups - 1) * math.sqrt(widening * variance(gains_without_group) / groups)
     items = Estimate(0, items_error, groups - 1)
-    return _sum_of([first, second._replace(gain=-second.gain), items])
+    return sum_of([first, second._replace(gain=-second.gain), items])
+
+
+def widening_for(metric: str) -> float:
+    """Of the jackknife's variance."""
+    return 1.25 if metric in _EVEN_METRICS else 2
 
 
 def mean_of(estimates: Sequence[Estimate]) -> Estimate:
-    total, count = _sum_of(estimates), len(estimates)
+    total, count = sum_of(estimates), len(estimates)
     return Estimate(total.gain / count, total.standard_error / count, total.degrees_of_freedom)
 
 
-def _sum_of(estimates: Sequence[Estimate]) -> Estimate:
+def sum_of(estimates: Sequence[Estimate]) -> Estimate:
     """Of independent estimates, with Welch and Satterthwaite's degrees of freedom."""
     total = sum(each.standard_error**2 for each in estimates)
     spread = sum(each.standard_error**4 / each.degrees_of_freedom for each in estimates)

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from typing import Any
 from gatpos_bench.errors import InputError
 from gatpos_bench.report.formats import Format
 from gatpos_bench.report.pages import write_pages
+from gatpos_bench.results.cards import read_cards
 from gatpos_bench.results.leaderboard import Leaderboard
 from gatpos_bench.results.manifest import (
     Manifest,
@@ -44,7 +45,20 @@ def read_results(out: Path, records: Sequence[Record] = ()) -> Leaderboard:
     """``records`` are all of the folder's, if the caller has read them already."""
     records = records or list(read_records(out))
     manifest = as_installed(out, read_manifest(out), records)
-    return replace(Leaderboard.collect(manifest, records), profiles=read_profiles(out))
+    results = Leaderboard.collect(manifest, records)
+    return replace(results, profiles=read_profiles(out), cards=read_cards(out))
+
+
+def read_beside(out: Path, against: Path | None) -> Leaderboard:
+    """With the results of another folder too, as if ``out`` had been merged into that one."""
+    if against is None:
+        return read_existing(out)
+    if not record_files(against):
+        refuse_without_records(against)
+    boards = [read_existing(folder) for folder in (against, out) if record_files(folder)]
+    records = [each for board in boards for cell in board.cells.values() for each in cell.records]
+    merged = Leaderboard.collect(reduce(Manifest.updated, (x.manifest for x in boards)), records)
+    return replace(merged, cards=[card for board in boards for card in board.cards])
 
 
 def read_existing(out: Path) -> Leaderboard:

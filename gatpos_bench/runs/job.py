@@ -22,6 +22,7 @@ from gatpos_bench.runs.queue import Shard
 from gatpos_bench.runs.verification.audit import audit
 from gatpos_bench.runs.verification.repetition import plan_stale
 from gatpos_bench.support.console import warn
+from gatpos_bench.support.extras import require_extra
 
 _MOST_NAMED = 10
 
@@ -40,6 +41,7 @@ class Job:
     keep_stale: bool = False
     save: bool = False
     shard: Shard = field(default_factory=Shard)
+    tensorboard: bool = False
 
     def __post_init__(self) -> None:
         names = Request(models=self.request.models, datasets=self.request.datasets)
@@ -51,6 +53,8 @@ class Job:
             raise InputError(
                 "--stale takes its trials from --out; --models and --datasets narrow it"
             )
+        if self.tensorboard:
+            require_extra("tensorboard", "tensorboard")
 
     @cached_property
     def grids(self) -> list[Grid]:
@@ -75,7 +79,17 @@ class Job:
         outdated = set() if self.keep_stale else {State.STALE, State.UNGROUPED}
         return {State.NEW, State.FAILED, State.UNSAVED} | outdated
 
-    def plan(self, questions: Questions, earlier: Manifest, download: bool = True) -> Plan:
+    @property
+    def unfolding_grids(self) -> list[Grid]:
+        return [grid for grid in self.grids if grid.is_planned_as_it_runs]
+
+    def plan(
+        self,
+        questions: Questions,
+        earlier: Manifest,
+        download: bool = True,
+        later: Sequence[Grid] = (),
+    ) -> Plan:
         if self.stale:
             names = self.request.models, self.request.datasets
             found = audit(self.out, questions, *names, download, only_these_datasets=True)
@@ -83,7 +97,7 @@ class Job:
             plan.keep_expectations(earlier)
             _warn_of(plan.left_stale, "stay stale")
             return plan
-        plan = plan_grids(self.grids, questions, download)
+        plan = plan_grids(self.grids, questions, download, later)
         if self.repeat and not plan.is_cut_short:
             self._warn_of_what_is_not_repeated(plan, Leaderboard.read(self.repeat))
         return plan
@@ -116,6 +130,9 @@ class Job:
         assert self.repeat is not None
         asked = {entry.cell for entry in plan.entries}
         cells = (e.cell for e in source.manifest.cells if e.dataset not in plan.unavailable)
+        for grid in self.unfolding_grids:
+            models, datasets = ({x.name for x in each} for each in (grid.models, grid.datasets))
+            asked |= {c for c in source.cells if c.model in models and c.dataset in datasets}
         _warn_of([cell for cell in cells if cell not in asked], "are in no stored request")
         if self.repeat.resolve() == self.out.resolve():
             return

@@ -59,23 +59,43 @@ class Shard:
 
 
 class TrialQueue:
-    """The trials to run, cell by cell, so that a run that is cut short leaves whole cells."""
+    """The trials to run, and those that have been given up."""
 
-    def __init__(self, states: Mapping[Trial, State], wanted: Collection[State]) -> None:
-        self._working = {trial.cell for trial, state in states.items() if state is State.DONE}
+    def __init__(self, wanted: Collection[State]) -> None:
+        self._wanted = wanted
+        self._working: set[Cell] = set()
+        self._given_up: set[Cell] = set()
         self._failures: dict[Cell, Counter[tuple[Status, str]]] = defaultdict(Counter)
-        by_cell = defaultdict(list)
-        for trial, state in states.items():
-            if state in wanted:
-                by_cell[trial.cell].append(trial)
-        # Earlier failures come last in their cell, or they would keep the rest from their turn.
-        self.trials = [
+        self._waiting: set[str] = set()
+        self._by_cell: dict[Cell, list[Trial]] = defaultdict(list)
+        self.trials: dict[str, Trial] = {}
+        """By key."""
+
+    def add(self, states: Mapping[Trial, State], keeps_order: bool = False) -> list[Trial]:
+        """Return the new ones, cell by cell, so that a run that is cut short leaves whole cells."""
+        self._working |= {trial.cell for trial, state in states.items() if state is State.DONE}
+        new = [
             trial
-            for cell in sorted(by_cell, key=lambda cell: cell not in self._working)
-            for trial in sorted(by_cell[cell], key=lambda trial: states[trial] is State.FAILED)
+            for trial, state in states.items()
+            if state in self._wanted
+            and trial.key not in self.trials
+            and trial.cell not in self._given_up
         ]
-        self._waiting = {trial.key for trial in self.trials}
-        self._by_cell = by_cell
+        if not keeps_order:
+            places = {cell: place for place, cell in enumerate(dict.fromkeys(x.cell for x in new))}
+            # Earlier failures come last in their cell, or they would keep the rest from their turn.
+            new.sort(
+                key=lambda x: (
+                    x.cell not in self._working,
+                    places[x.cell],
+                    states[x] is State.FAILED,
+                )
+            )
+        for trial in new:
+            self.trials[trial.key] = trial
+            self._waiting.add(trial.key)
+            self._by_cell[trial.cell].append(trial)
+        return new
 
     def offer(self, trials: Iterable[Trial]) -> Iterator[Trial]:
         """Those of ``trials`` that are still worth running when their turn comes."""
@@ -93,6 +113,7 @@ class TrialQueue:
         self._failures[record.cell][way] += 1
         if record.cell in self._working or self._failures[record.cell][way] < FAILURES_TO_GIVE_UP:
             return 0
+        self._given_up.add(record.cell)
         dropped = self._waiting.intersection(trial.key for trial in self._by_cell[record.cell])
         self._waiting -= dropped
         return len(dropped)

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import threading
 from collections import Counter
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
-from itertools import filterfalse
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain, filterfalse, takewhile
 
 from gatpos_bench.errors import InputError
 from gatpos_bench.execution.dispatch import dispatch, time_limit
 from gatpos_bench.execution.in_process import run_in_process
 from gatpos_bench.execution.limits import Limits
 from gatpos_bench.execution.resources import ResourceOptions, Resources
-from gatpos_bench.execution.trial import Trial, TrialOutput
+from gatpos_bench.execution.trial import Trial, TrialOutput, checkpoint_path
 from gatpos_bench.report.pages import refuse_foreign_pages
+from gatpos_bench.report.wording import count
 from gatpos_bench.results.leaderboard import Leaderboard
 from gatpos_bench.results.manifest import read_manifest, write_manifest
 from gatpos_bench.results.record import Record, Status
@@ -27,6 +29,7 @@ from gatpos_bench.results.store import (
     read_records,
     refuse_without_records,
 )
+from gatpos_bench.runs.balanced import Unfolding
 from gatpos_bench.runs.installed import publish, read_results
 from gatpos_bench.runs.job import Job
 from gatpos_bench.runs.planning.grid import Grid
@@ -54,11 +57,13 @@ def run_job(job: Job, machine: ResourceOptions) -> RunSummary:
         with exclusive_writer(out) as writer:
             with time_limit(resources.max_seconds, stop) as expired:
                 records = list(read_records(out))
-                plan, queue = _prepare(job, records, resources, stop)
-                if queue.trials:
+                queue = TrialQueue(job.states_to_run)
+                plan, first, later = _prepare(job, records, queue, resources, stop)
+                failures = 0
+                if first or not plan.is_whole:
                     records.clear()  # More will come, and the workers may need the memory.
-                outcomes = _outcomes(queue, job, resources, stop)
-                failures = _store(plan, queue, outcomes, writer) if queue.trials else 0
+                    outcomes = _outcomes(queue, first, later, job, resources, stop)
+                    failures = _store(plan, queue, outcomes, writer)
             if expired.is_set():
                 say("The time is up. Finished trials are stored, and the same command resumes.")
             results = read_results(out, records)
@@ -88,31 +93,57 @@ def preview(job: Job, machine: ResourceOptions) -> tuple[Plan, History]:
 
 
 def _prepare(
-    job: Job, records: Sequence[Record], resources: Resources, stop: threading.Event
-) -> tuple[Plan, TrialQueue]:
+    job: Job,
+    records: Sequence[Record],
+    queue: TrialQueue,
+    resources: Resources,
+    stop: threading.Event,
+) -> tuple[Plan, list[Trial], Iterator[Trial]]:
+    """With the trials to run: those that are planned now, and those that will be as they come."""
     out, earlier = job.out, read_manifest(job.out)
-    plan = job.plan(Questions.within(resources, job.registry, stop), earlier)
+    questions = Questions.within(resources, job.registry, stop)
+    plan = job.plan(questions, earlier, later=job.unfolding_grids)
     refuse_foreign_pages(out, plan.datasets)
     manifest = plan.manifest(earlier, out, records)
     history = History.read(out, manifest, records)
     write_requests(out, job.requests_after(plan, earlier, history))
     write_manifest(out, manifest)
     states = {trial: history.state(trial) for trial in job.shard.select(plan.trials)}
-    queue = TrialQueue(states, job.states_to_run)
-    counts = ", ".join(f"{n} {state}" for state, n in Counter(states.values()).items())
-    say(f"Running {len(queue.trials)} of {len(states)} trials ({counts or 'none planned'}).")
-    return plan, queue
+    first = queue.add(states, keeps_order=any(grid.is_open_ended for grid in job.grids))
+    if states or plan.is_whole:
+        counts = ", ".join(f"{n} {state}" for state, n in Counter(states.values()).items())
+        say(f"Running {len(first)} of {len(states)} trials ({counts or 'none planned'}).")
+    if plan.is_whole:
+        return plan, first, iter(())
+    for grid in job.unfolding_grids:
+        sizes = f"{len(grid.models)} models on {count(len(grid.datasets), 'dataset')}"
+        say(f"Running {sizes}, in rounds. Whenever you stop it, the results are a fair part.")
+    stages = Unfolding(plan, questions, out, manifest, records).states(
+        job.unfolding_grids, job.shard
+    )
+    return plan, first, (x for states in stages for x in queue.add(states, keeps_order=True))
 
 
 def _outcomes(
-    queue: TrialQueue, job: Job, resources: Resources, stop: threading.Event
+    queue: TrialQueue,
+    first: Sequence[Trial],
+    later: Iterator[Trial],
+    job: Job,
+    resources: Resources,
+    stop: threading.Event,
 ) -> Generator[TrialOutput]:
     def is_here(trial: Trial) -> bool:
         return is_debugging() or job.is_in_process(trial.cell)
 
-    if here := list(filter(is_here, queue.trials)):
-        yield from run_in_process(queue.offer(here), resources.placements[0], job.registry, stop)
-    elsewhere = queue.offer(filterfalse(is_here, queue.trials))
+    def offered(trials: Iterable[Trial]) -> Iterator[Trial]:
+        placed = partial(replace, out=str(job.out.absolute()), tensorboard=job.tensorboard)
+        return map(placed, queue.offer(trials))
+
+    if here := list(filter(is_here, first)):
+        yield from run_in_process(offered(here), resources.placements[0], job.registry, stop)
+    elsewhere = offered(
+        chain(filterfalse(is_here, first), takewhile(lambda _: not stop.is_set(), later))
+    )
     yield from dispatch(lambda: next(elsewhere, None), resources.executor(stop), stop)
 
 
@@ -120,11 +151,14 @@ def _store(
     plan: Plan, queue: TrialQueue, outcomes: Generator[TrialOutput], writer: RecordWriter
 ) -> int:
     failures = 0
-    by_key = {trial.key: trial for trial in queue.trials}
-    with progress("Trials", len(by_key)) as advance, closing(outcomes):
+    with (
+        progress("Trials", len(queue.trials) if plan.is_whole else None) as advance,
+        closing(outcomes),
+    ):
         for outcome in outcomes:
-            record, trial = outcome.record, by_key[outcome.record.key]
+            record, trial = outcome.record, queue.trials[outcome.record.key]
             writer.append(record)
+            checkpoint_path(writer.out, record.key).unlink(missing_ok=True)
             if outcome.files:
                 names = plan.datasets[record.dataset].names_hash
                 write_saved(writer.out, record, outcome.files, trial.dataset_path, names)

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 
 from rich.console import Console
-from rich.progress import Progress, TimeElapsedColumn
+from rich.progress import MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from gatpos_bench.errors import encodable
 from gatpos_bench.support.debugging import is_debugging
@@ -31,6 +31,9 @@ class _Messages(Console):
 
 # Names come from users and plugins, so none is read as markup.
 _console = _Messages(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+_SECONDS_BETWEEN_LINES = 30
+_last_line = [time.monotonic()]
+_bars: list[Callable[[str], None]] = []
 
 
 def say(message: str) -> None:
@@ -45,24 +48,40 @@ def complain(message: str) -> None:
     _console.show(f"error: {message}", "red")
 
 
+def show_news(text: str) -> None:
+    """How a long piece of work goes: beside a progress bar, or else as a line now and then."""
+    if _bars:
+        _bars[-1](text)
+    elif time.monotonic() - _last_line[0] > _SECONDS_BETWEEN_LINES:
+        _last_line[0] = time.monotonic()
+        say(text)
+
+
 @contextmanager
-def progress(title: str, total: int) -> Iterator[Callable[[int, str], None]]:
+def progress(title: str, total: int | None) -> Iterator[Callable[[int, str], None]]:
     """Yield ``advance(amount, news)``: a bar on a terminal, else a plain line for each news."""
     # A bar would draw over a debugger's prompt.
     if _console.is_terminal and not is_debugging():
-        with Progress(
-            *Progress.get_default_columns(), TimeElapsedColumn(), console=_console
-        ) as bar:
-            task = bar.add_task(title, total=total)
-            yield lambda amount, news: bar.advance(task, amount)
+        columns = *Progress.get_default_columns(), MofNCompleteColumn(), TimeElapsedColumn()
+        latest = TextColumn("{task.fields[news]}", markup=False)
+        with Progress(*columns, latest, console=_console) as bar:
+            task = bar.add_task(title, total=total, news="")
+            _bars.append(lambda text: bar.update(task, news=encodable(text)))
+            try:
+                yield lambda amount, _: bar.update(task, advance=amount, news="")
+            finally:
+                _bars.pop()
         return
     started, done = time.monotonic(), 0
+    _last_line[0] = started
 
     def advance(amount: int, news: str) -> None:
         nonlocal done
-        done += amount
-        if news:
-            left = (time.monotonic() - started) * (total - done) / max(done, 1)
+        done, seconds = done + amount, time.monotonic() - started
+        if news and total is None:
+            say(f"[{done} in {timedelta(seconds=round(seconds))}] {news}")
+        elif news and total:
+            left = seconds * (total - done) / max(done, 1)
             say(f"[{done / total:4.0%}, {timedelta(seconds=round(left))} left] {news}")
 
     yield advance

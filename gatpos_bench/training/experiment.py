@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
@@ -12,7 +13,7 @@ from torch import Tensor
 from gatpos_bench.components import Metric
 from gatpos_bench.training.builder import Builder
 from gatpos_bench.training.jackknife import scores_without_groups
-from gatpos_bench.training.loop import Training, fit
+from gatpos_bench.training.loop import Observer, Training, fit
 from gatpos_bench.training.probes.batches import refuse_mixed_graphs
 from gatpos_bench.training.probes.reach import refuse_longer_reach, sampler_for
 from gatpos_bench.training.trainer import Trainer
@@ -28,9 +29,13 @@ class Experiment(Builder):
         """The untrained model. Under ``train.fanout``, a probe first finds how far it reads."""
         return self.trainer(pretrain, sampler_for(self))
 
-    def run(self) -> Training:
+    def run(self, observer: Observer | None = None) -> Training:
         with self.seeded():
-            training = fit(self.build(), self.tuning.is_hopeless if self.tuning else None)
+            started = time.perf_counter()
+            trainer = self.build()
+            built = time.perf_counter()
+            training = fit(trainer, self.tuning.is_hopeless if self.tuning else None, observer)
+            training = replace(training, precomputation_seconds=built - started)
             if not training.diverged:
                 training = self._scored(training)
             if training.scores:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import median
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,6 +14,7 @@ from torch import Tensor
 from gatpos_bench.components import Graph
 from gatpos_bench.results.record import FIRST_EPOCHS
 from gatpos_bench.training.capture import Epochs
+from gatpos_bench.training.checkpoints import resume
 from gatpos_bench.training.models.positions import Positions
 from gatpos_bench.training.models.state import Snapshot, count_parameters
 from gatpos_bench.training.optimizer import Adam
@@ -37,6 +39,8 @@ class Training:
     trainer: Trainer = field(compare=False, repr=False)
     """Its network holds the state of the selected epoch."""
     stopping: EarlyStopping = field(compare=False, repr=False)
+    precomputation_seconds: float = 0.0
+    """Of all that came before the first epoch, without what the cache spared."""
     epochs_as_control: int = 0
     """How many of the history's epochs a cross trained without its positions."""
     scores: Mapping[str, float] = field(default_factory=dict)
@@ -69,7 +73,19 @@ def pretrain_and_freeze(positions: Positions, graph: Graph, config: TrainConfig)
     positions.freeze(graph)
 
 
-def fit(trainer: Trainer, is_hopeless: IsHopeless | None = None) -> Training:
+class Observer:
+    """Is shown a training as it goes. This one does nothing."""
+
+    progress: dict[str, Any] | None = None
+    """A checkpoint to go on from."""
+
+    def after_epochs(self, trainer: Trainer, stoppings: Sequence[EarlyStopping]) -> None:
+        """``stoppings`` has one for each training so far, of which a cross has two."""
+
+
+def fit(
+    trainer: Trainer, is_hopeless: IsHopeless | None = None, observer: Observer | None = None
+) -> Training:
     """Train until stopped, and leave the network with the state of the selected epoch.
 
     A cross is first trained as its control, and then once more with its positions, from the state
@@ -78,7 +94,7 @@ def fit(trainer: Trainer, is_hopeless: IsHopeless | None = None) -> Training:
     """
     network = trainer.network
     if not network.first_trains_as_control or trainer.config.epochs <= FIRST_EPOCHS:
-        return _train(trainer, is_hopeless)
+        return _train(trainer, is_hopeless, observer)
 
     # These few epochs show a fault of the embedder at once, and give losses that tell its code.
     untrained = Snapshot(network)
@@ -89,14 +105,14 @@ def fit(trainer: Trainer, is_hopeless: IsHopeless | None = None) -> Training:
 
     network.uses_positions = False
     trainer.restart_optimizer()
-    without = _train(trainer, None)
+    without = _train(trainer, None, observer)
     if without.diverged:
         return without
-    as_control = Snapshot(network)
+    without.stopping.best_state = as_control = Snapshot(network)
 
     network.uses_positions = True
     trainer.restart_optimizer()
-    joined = _train(trainer, is_hopeless)
+    joined = _train(trainer, is_hopeless, observer, without.stopping)
     if joined.diverged or joined.stopping.selects_better_than(without.stopping):
         selected = replace(joined, best_epoch=len(without.history) + joined.best_epoch)
     else:
@@ -111,9 +127,17 @@ def fit(trainer: Trainer, is_hopeless: IsHopeless | None = None) -> Training:
     )
 
 
-def _train(trainer: Trainer, is_hopeless: IsHopeless | None) -> Training:
+def _train(
+    trainer: Trainer,
+    is_hopeless: IsHopeless | None,
+    observer: Observer | None = None,
+    *earlier: EarlyStopping,
+) -> Training:
     epochs = Epochs(trainer)
-    stopping, seconds, active = epochs.stopping, [], True
+    stopping, seconds = epochs.stopping, []
+    if observer and observer.progress and len(earlier) < len(observer.progress["trainings"]):
+        resume(trainer, stopping, observer.progress, len(earlier))
+    active = bool(stopping.active)
     while active:
         started = time.perf_counter()
         count = epochs.run_some()
@@ -121,6 +145,8 @@ def _train(trainer: Trainer, is_hopeless: IsHopeless | None) -> Training:
         seconds += [(time.perf_counter() - started) / count] * count
         if not trainer.network.learns or (is_hopeless and is_hopeless(stopping.history)):
             break
+        if observer and active:
+            observer.after_epochs(trainer, [*earlier, stopping])
     stopping.restore_best_state()
     trainer.epochs_trained += len(stopping.history)
     return Training(
@@ -129,7 +155,7 @@ def _train(trainer: Trainer, is_hopeless: IsHopeless | None) -> Training:
         best_epoch=int(stopping.best_epoch),
         hit_epoch_cap=not (active or stopping.out_of_patience or stopping.diverged),
         diverged=bool(stopping.diverged),
-        seconds_per_epoch=median(seconds),
+        seconds_per_epoch=median(seconds) if seconds else 0.0,
         was_captured=epochs.is_captured,
         trainer=trainer,
         stopping=stopping,

@@ -76,6 +76,17 @@ class Adam(torch.optim.Adam):
         if all(group["fused"] and not group["amsgrad"] for group in self.param_groups):
             self._listed_for, self._lists = has_grad, [*map(self._lists_of, self.param_groups)]
 
+    def take_state(self, state: dict[int, dict[str, Tensor]]) -> None:
+        """That of :meth:`numbered_state`. The groups keep their options."""
+        self._take_stock()
+        for number, tensors in state.items():
+            self.state[self._parameters[number]] = {name: x.clone() for name, x in tensors.items()}
+
+    def numbered_state(self) -> dict[int, dict[str, Tensor]]:
+        return {
+            n: self.state[each] for n, each in enumerate(self._parameters) if each in self.state
+        }
+
     def _members(self) -> list[int]:
         return [id(member) for table in self._tables for member in table.values()]
 

@@ -30,6 +30,15 @@ class Schedule:
         self._epoch += 1
         self._apply()
 
+    @property
+    def progress(self) -> tuple[int, int, int, float]:
+        return self._epoch, self._halvings, self._epochs_without_gain, self._best_loss
+
+    @progress.setter
+    def progress(self, values: tuple[int, int, int, float]) -> None:
+        self._epoch, self._halvings, self._epochs_without_gain, self._best_loss = values
+        self._apply()
+
     def _factor(self) -> float:
         warmup = self.config.warmup_epochs
         if self._epoch < warmup:

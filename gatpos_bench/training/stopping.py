@@ -72,6 +72,11 @@ class EarlyStopping:
         return self.config.select == "last" or bool(self._best_score > earlier._best_score)
 
     @property
+    def tensors(self) -> dict[str, Tensor]:
+        """All that it knows, but the best state."""
+        return {name: value for name, value in vars(self).items() if isinstance(value, Tensor)}
+
+    @property
     def history(self) -> Tensor:
         """Training loss, validation loss and validation score, a row for each epoch."""
         return self._history[: int(self.epochs)].cpu()

@@ -20,6 +20,7 @@ from gatpos_bench.results.profiles import read_profiles
 from gatpos_bench.support.console import warn
 
 _NEEDS = {
+    "components": "trials of two embedders with their controls",
     "cost": "two timed rows on one dataset",
     "gains": "two crosses with their controls on one dataset",
     "family-gains": "two crosses that were tested against their controls",
@@ -33,7 +34,9 @@ def page_plots(source: Source, spec: FigureSpec, out: Path) -> list[Plot]:
     if any(title for title, _ in map(titled, [*spec.rows, *spec.datasets])):
         raise InputError(f"the {spec.kind} figure takes no titles for its rows or datasets")
     is_whole = not (spec.rows or spec.datasets or source.suite_rows)
-    results = _sound(_chosen(source, spec, out), source, spec.kind)
+    results = _chosen(source, spec, out)
+    # The ranking is made for unfinished cells, and leaves out stale ones by itself.
+    results = results if spec.kind == "components" else _sound(results, source, spec.kind)
     report = Report.of(results, layout=read_layout(out) if is_whole else None)
     plots = [plot for plot in report.plots if spec.kind == plot.KIND]
     if not plots:
@@ -51,7 +54,7 @@ def caption_of(plot: Plot, source: Source) -> str:
     shown = defaultdict(list)
     for result in plot.shown:
         shown[result.cell.dataset].append(result)
-    return sentences(plot.caption, *on_trials(source, shown))
+    return sentences(plot.caption, *(on_trials(source, shown) if shown else ()))
 
 
 def _chosen(source: Source, spec: FigureSpec, out: Path) -> Leaderboard:

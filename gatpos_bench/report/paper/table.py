@@ -10,6 +10,8 @@ from typing import Any
 
 from gatpos_bench.errors import InputError
 from gatpos_bench.report import wording
+from gatpos_bench.report.paper.component_table import component_table
+from gatpos_bench.report.paper.cost_columns import with_costs
 from gatpos_bench.report.paper.protocol import (
     SMOKE_TEST,
     by_dataset,
@@ -44,6 +46,8 @@ _NEEDS = (
 
 
 def make_table(source: Source, spec: TableSpec) -> Table:
+    if spec.components:
+        return component_table(source, spec, _label(spec))
     rows = source.rows(spec.rows)
     datasets = source.datasets(spec.datasets, rows)
     if not source.suite_rows:
@@ -65,9 +69,17 @@ def make_table(source: Source, spec: TableSpec) -> Table:
         for c, task in zip(columns, tasks, strict=True)
     ]
     protocol = *_on_scores(columns, shared), *_on_tests(columns), *_on_gaps(lines)
+    if spec.costs:
+        heads, lines, on_costs = with_costs(heads, lines, rows, columns)
+        protocol = *protocol, on_costs
     caption = sentences(spec.caption, *protocol)
-    stem = re.sub(r"[^A-Za-z0-9]+", "-", PurePath(spec.file or "results").stem)
-    return Table([MODEL, *heads], lines, caption, marks.meanings, spec.label or f"tab:{stem}")
+    return Table([MODEL, *heads], lines, caption, marks.meanings, _label(spec))
+
+
+def _label(spec: TableSpec) -> str:
+    return spec.label or "tab:" + re.sub(
+        r"[^A-Za-z0-9]+", "-", PurePath(spec.file or "results").stem
+    )
 
 
 def _columns(

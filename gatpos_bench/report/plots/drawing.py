@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import re
+import textwrap
 import warnings
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -18,6 +19,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from gatpos_bench.report import wording
+from gatpos_bench.report.plots.components import ComponentPlot
 from gatpos_bench.report.plots.gains import (
     WIDEST_SHARE,
     FamilyGains,
@@ -134,7 +136,11 @@ def _family_gains(plot: FamilyGains, figure: Figure, width: float | None) -> Non
             if line:
                 axes.axhspan(place - 0.5, place + 0.5, color="0.96", linewidth=0, zorder=0)
             _draw_marks(axes, place, sharing[place])
-    panels[0].set_yticks(range(len(rows)), [shortened(line or group) for group, line in rows])
+    # A heading is cut short at its end, since the task and the backbone come first.
+    titles = [
+        shortened(line) or textwrap.shorten(group, 60, placeholder="…") for group, line in rows
+    ]
+    panels[0].set_yticks(range(len(rows)), titles)
     for label, (_, line) in zip(panels[0].get_yticklabels(), rows, strict=True):
         label.set(fontsize=_scaled(8.5), weight="normal" if line else "bold")
     wrap(
@@ -163,6 +169,22 @@ def _draw_marks(axes: Axes, place: int, marks: Sequence[Share]) -> None:
             fontsize=_scaled(7.5) / len(marks) ** 0.5,
             color="0.45" if mark.verdict is Verdict.UNCLEAR else look["color"],
         )
+
+
+@_draw.register
+def _components(plot: ComponentPlot, figure: Figure, width: float | None) -> None:
+    _resize(figure, width, natural=6, height=1.1 + 0.2 * len(plot.bars))
+    axes = figure.subplots()
+    axes.axvline(0, color="0.3", linewidth=0.8)
+    for place, (_, effect, ends) in enumerate(plot.bars):
+        direction = Verdict.BETTER if effect > 0 else Verdict.WORSE
+        look = _VERDICTS[direction if ends and ends[0] * ends[1] > 0 else Verdict.UNCLEAR]
+        axes.plot(ends, [place] * len(ends), color=look["color"], linewidth=1.2)
+        axes.plot([effect], [place], ms=5, **look)
+    axes.set_yticks(range(len(plot.bars)), [shortened(bar.component) for bar in plot.bars])
+    axes.set_ylim(len(plot.bars) - 0.4, -0.6)
+    axes.grid(color="0.93")
+    wrap(axes.set_xlabel("Gain over the control, in % of the headroom, with its 95% interval"))
 
 
 @_draw.register

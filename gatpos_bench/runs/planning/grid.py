@@ -22,8 +22,9 @@ from gatpos_bench.results.record import Cell, digest
 from gatpos_bench.results.requests import Request
 from gatpos_bench.results.rows import QUICK_VARIANT, Row
 from gatpos_bench.results.search import TUNED_VARIANT, Search
-from gatpos_bench.runs.planning.rows import AskedRow, rows_of
+from gatpos_bench.runs.planning.rows import AskedRow, rows_of, with_controls
 from gatpos_bench.support.console import warn
+from gatpos_bench.support.debugging import is_debugging
 from gatpos_bench.support.private_paths import revealed, stored_path
 from gatpos_bench.tasks.catalog import all_tasks
 from gatpos_bench.tasks.nodes import NodeClassification
@@ -35,6 +36,8 @@ from gatpos_bench.training.settings.resolved import (
     check_keys,
     quick_values,
 )
+
+_MOST_CELLS_PLANNED_AT_ONCE = 60
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,10 @@ class Grid:
         if (self.seeds or 1) > MAX_SEEDS:
             raise InputError(f"a run takes at most {MAX_SEEDS} seeds, not {self.seeds}")
         self.rows = rows_of(request, suite, registry, self.aliases)
+        self.is_open_ended = _is_open_ended(request, suite, self.rows)
+        """Whether globs chose its models. Their trials then run in rounds, with their controls."""
+        if self.is_open_ended:
+            self.rows = with_controls(self.rows, registry)
         self.models = list({row.model.name: row.model for row in self.rows}.values())
         names = request.datasets or ([] if request.quick else suite.datasets)
         self.datasets_are_named = bool(names)
@@ -100,6 +107,11 @@ class Grid:
                 entry = replace(earlier, names=earlier.names + entry.names)
             cells[entry.cell] = entry
         return list(cells.values())
+
+    @property
+    def is_planned_as_it_runs(self) -> bool:
+        is_large = len(self.models) * len(self.datasets) > _MOST_CELLS_PLANNED_AT_ONCE
+        return self.is_open_ended and is_large and not (self.has_in_process_cells or is_debugging())
 
     @property
     def variant_names(self) -> set[str]:
@@ -136,7 +148,7 @@ class Grid:
         """No task is known before the data is read, so what is wrong on any is refused."""
         others = [task for task in all_tasks().values() if task is not NodeClassification]
         for row in self.rows if self.datasets else ():
-            for dataset in self.datasets:
+            for dataset in self.datasets[:1] if self.is_planned_as_it_runs else self.datasets:
                 on_nodes = self.resolve(row, dataset, NodeClassification, False).settings
                 yield on_nodes
             # Other tasks get no presets yet, as two suites may differ on one that never comes up.
@@ -284,6 +296,12 @@ def setup_of(
     changes = [each.changes_from(defaults) for each in settings]
     searches = [search.model_dump(exclude_defaults=True)] if search else []
     return digest(cell, data_hash, *changes, *searches)
+
+
+def _is_open_ended(request: Request, suite: Suite, rows: Sequence[AskedRow]) -> bool:
+    if request.quick or request.sweep or suite.model_fields_set:
+        return False
+    return len(rows) > len(request.models) and any(row.model.has_positions for row in rows)
 
 
 def _names_installed_suite(request: Request) -> bool:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from concurrent.futures import CancelledError
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -25,6 +27,7 @@ from gatpos_bench.results.staleness import Judge
 from gatpos_bench.runs.installed import as_installed
 from gatpos_bench.runs.planning.grid import Grid, GridCell, setup_of
 from gatpos_bench.runs.planning.questions import NoAnswerError, Questions
+from gatpos_bench.runs.planning.rounds import Rotation, cheapest_first, in_turn
 from gatpos_bench.support.console import complain, say, warn
 from gatpos_bench.tasks.catalog import all_tasks
 from gatpos_bench.tasks.nodes import NodeClassification
@@ -51,6 +54,8 @@ class Plan:
     """Cells that ``--stale`` was to repeat, and cannot."""
     is_cut_short: bool = False
     """Whether the time was up before every cell was planned."""
+    is_whole: bool = True
+    """False while it lacks cells of a grid that is planned as it runs."""
     _loaded: dict[tuple[str, Path | None], DatasetFacts | None] = field(default_factory=dict)
 
     @property
@@ -119,6 +124,30 @@ class Plan:
         else:
             self.not_downloaded.append(cell)
 
+    def absorb(self, other: Plan) -> None:
+        """Take in the cells of a plan on the same datasets."""
+        self.entries += other.entries
+        self.trials += other.trials
+        self.cells += other.cells
+        self.skips += other.skips
+        self.unanswered += other.unanswered
+
+    def _in_rounds(self, grid: Grid, trials: Sequence[Trial], questions: Questions) -> list[Trial]:
+        by_cell: dict[str, dict[str, list[Trial]]] = defaultdict(lambda: defaultdict(list))
+        for trial in trials:
+            by_cell[trial.cell.dataset][trial.cell.model].append(trial)
+        rotations = (
+            Rotation(
+                each.name,
+                grid.models,
+                by_cell[each.name].__getitem__,
+                partial(questions.is_futile, each),
+            )
+            for each in cheapest_first(grid.datasets)
+            if each.name in by_cell
+        )
+        return list(in_turn(rotations))
+
     def _origins(self, earlier: Manifest, out: Path) -> dict[str, str]:
         """A graph may be edited or be moved. One that is both is another graph of that name."""
         origins = {}
@@ -139,7 +168,7 @@ class Plan:
         return origins
 
     def _add_grid(self, grid: Grid, questions: Questions, download: bool) -> None:
-        first = len(self.entries)
+        first, first_trial = len(self.entries), len(self.trials)
         for dataset in grid.datasets:
             try:
                 self._add_dataset(grid, dataset, questions, download)
@@ -147,6 +176,11 @@ class Plan:
                 warn(f"the time was up while {dataset.name} was being planned")
                 self.is_cut_short = True
                 break
+        if grid.is_open_ended and not self.is_cut_short:
+            with suppress(CancelledError):
+                self.trials[first_trial:] = self._in_rounds(
+                    grid, self.trials[first_trial:], questions
+                )
         entries = self.entries[first:]
         if not self.is_cut_short and all(each.name in self.datasets for each in grid.datasets):
             grid.refuse_idle_settings([entry.settings for entry in entries])
@@ -165,7 +199,7 @@ class Plan:
         }
         return [each for each in names if (each.name.casefold(), each.dataset) not in redefined]
 
-    def _facts(self, dataset: Plugin, questions: Questions, download: bool) -> DatasetFacts | None:
+    def facts(self, dataset: Plugin, questions: Questions, download: bool) -> DatasetFacts | None:
         place = dataset.name, dataset.path
         if place not in self._loaded:
             self._loaded[place] = None
@@ -182,7 +216,7 @@ class Plan:
     def _add_dataset(
         self, grid: Grid, dataset: Plugin, questions: Questions, download: bool
     ) -> None:
-        if facts := self._facts(dataset, questions, download):
+        if facts := self.facts(dataset, questions, download):
             self.datasets[dataset.name] = facts
         elif dataset.name in self.unavailable:
             return
@@ -283,11 +317,14 @@ def make_plan(grid: Grid, data_dir: Path, download: bool = True) -> Plan:
     return plan_grids([grid], Questions(grid.registry, data_dir), download)
 
 
-def plan_grids(grids: Sequence[Grid], questions: Questions, download: bool = True) -> Plan:
-    plan = Plan(questions.registry, grids)
+def plan_grids(
+    grids: Sequence[Grid], questions: Questions, download: bool = True, later: Sequence[Grid] = ()
+) -> Plan:
+    """It leaves those of the grids that are to be planned ``later``."""
+    plan = Plan(questions.registry, grids, is_whole=not later)
     with closing(questions):
         for grid in grids:
-            if not plan.is_cut_short:
+            if not plan.is_cut_short and grid not in later:
                 plan._add_grid(grid, questions, download)
     if len(grids) > 1:
         plan._drop_repeats()

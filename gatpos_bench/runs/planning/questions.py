@@ -8,7 +8,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -33,6 +33,7 @@ from gatpos_bench.support.process_state import standard_state
 from gatpos_bench.tasks.catalog import all_tasks
 from gatpos_bench.tasks.facts import measure
 from gatpos_bench.tasks.loading import LoadedDataset
+from gatpos_bench.training.probes.blindness import is_blind
 from gatpos_bench.training.probes.fitness import (
     needs_a_try,
     reason_it_cannot_cross_sides,
@@ -68,6 +69,7 @@ class Questions:
         self._helper, self._stop = helper, stop or threading.Event()
         self._memos: dict[Plugin, Memo | None] = {}
         self._reasons_everywhere: dict[Model, str | None] = {}
+        self._blind: dict[Plugin, bool] = {}
         self._known_facts: dict[Plugin, DatasetFacts] = {}
 
     @classmethod
@@ -117,6 +119,22 @@ class Questions:
         # The facts say what a sample must have, so that most probes need not load the data.
         facts = self._known_facts.get(dataset) or DatasetFacts(**self._ask(_facts, dataset))
         return self._ask(_reason_to_decline, dataset, settings, facts.edge_features > 0)
+
+    def is_futile(self, dataset: Plugin, model: Model) -> bool:
+        """Whether, by its construction, a cross can show nothing of its embedder there."""
+        facts, body = self._known_facts[dataset], model.body
+        task, has_edge_features = all_tasks()[facts.task], facts.edge_features > 0
+        if not any(each.tags.gives_node_positions for each in model.embedders):
+            takes_pairs = body.tags.takes_pair_positions or task.queries == "pairs"
+            return not (model.is_stacked or takes_pairs or has_edge_features)
+        if not (model.is_stacked and facts.has_constant_features) or has_edge_features:
+            return False
+        if body not in self._blind:
+            self._blind[body] = False
+            noisy = Settings.resolve(Model.named(f"{body.name}+random", self.registry), {})
+            with suppress(NoAnswerError):
+                self._blind[body] = self._ask(_is_blind, dataset, noisy)
+        return self._blind[body]
 
     def within_budget(self, settings: Settings, dataset: Plugin) -> Settings | str:
         """With the width that ``train.parameters`` asks for, or the reason why none will do."""
@@ -231,6 +249,10 @@ def _reason_to_decline(load: _Load, settings: Settings, has_edge_features: bool)
         shares_nodes = not settings.task.has_new_graphs or load().task.keeps_training_nodes
         reason = reason or remembered_reason(settings, Traits(has_edge_features, shares_nodes))
     return reason and encodable(str(reason))
+
+
+def _is_blind(_: _Load, settings: Settings) -> bool:
+    return remembered(is_blind, settings, Traits())
 
 
 def _width(load: _Load, settings: Settings) -> int | str:

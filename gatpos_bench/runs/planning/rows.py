@@ -71,6 +71,20 @@ def rows_of(
     return rows
 
 
+def with_controls(rows: Sequence[AskedRow], registry: Registry) -> list[AskedRow]:
+    """For rows that all have the same settings."""
+    by_name = {row.model.name: row for row in rows}
+    for row in rows:
+        while (
+            row.model.control
+            and row.model.control not in by_name
+            and not row.model.reason_to_skip()
+        ):
+            row = AskedRow(Model.named(row.model.control, registry))
+            by_name[row.model.name] = row
+    return list(by_name.values())
+
+
 def _unless_overridden(variant: Variant, request: Request) -> Variant | None:
     """Its name would otherwise move to a row that lacks the settings for which it stands."""
     for key in sorted(variant.settings.keys() & request.settings.keys()):

@@ -68,7 +68,8 @@ class Snapshot:
         ]
 
     @torch.no_grad()
-    def restore(self) -> None:
+    def restore(self, in_place: bool = False) -> None:
+        """``in_place`` keeps addresses, for CUDA graphs, and leaves the snapshot fit to use again."""
         for table, kept in self._registered:
             for name in set(table.keys()) - set(kept):
                 del table[name]
@@ -80,8 +81,11 @@ class Snapshot:
                 if name not in table or table[name] is not value:
                     table[name] = value
         for tensor, content in self._tensors:
-            if tensor.layout is torch.strided:
-                tensor.data = content
+            is_alike = (tensor.shape, tensor.dtype) == (content.shape, content.dtype)
+            if tensor.layout is torch.strided and in_place and is_alike and tensor.is_contiguous():
+                tensor.data.copy_(content)
+            elif tensor.layout is torch.strided:
+                tensor.data = content.clone() if in_place else content
             else:
                 tensor.resize_as_sparse_(content).copy_(content)
         for array, values in self._arrays:

@@ -1,0 +1,124 @@
+"""The leaderboard of components: which embedder, layer and baseline is best on each task."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+
+from gatpos_bench.report import markdown, wording
+from gatpos_bench.report.plots.components import ComponentPlot
+from gatpos_bench.report.table import Table
+from gatpos_bench.results.cards import ReportCard
+from gatpos_bench.results.components import Kind, Ranking, Standing
+from gatpos_bench.results.leaderboard import Leaderboard
+from gatpos_bench.results.rows import Row
+from gatpos_bench.results.scale import PERCENT
+
+PATH = "components.md"
+UNIT = "percent of the headroom, which is the distance from a constant prediction to a perfect one"
+_MOST_PAIRINGS = 8
+
+
+def render(results: Leaderboard, rankings: Sequence[Ranking]) -> markdown.Page:
+    cards = {name: stored.card for name, stored in results.current_cards.items()}
+    tasks = [
+        (title, [_section(ranking, cards) for ranking in own])
+        for title, own in groupby(rankings, lambda ranking: ranking.title)
+    ]
+    shown = {each.component for ranking in rankings for each in ranking.standings}
+    cards_shown = Table.of(
+        (_card(cards[name]) for name in sorted(shown & cards.keys())), left=["Embedder"]
+    )
+    return markdown.page(
+        PATH, "Components", "components.md", tasks=tasks, cards=cards_shown, UNIT=UNIT
+    )
+
+
+def table_of(ranking: Ranking, cards: Mapping[str, ReportCard] | None = None) -> Table:
+    name = ranking.kind.capitalize()
+    lines = (
+        {
+            name: each.component,
+            "Rank": rank,
+            "Gain" if ranking.kind is Kind.EMBEDDER else "Above the mean": percent(each.effect),
+            "95% interval": interval(each),
+            "Datasets": each.datasets,
+            "Trials": each.trials,
+            "Epoch": ""
+            if each.epoch_ratio is None
+            else f"{each.epoch_ratio:.1f}\N{MULTIPLICATION SIGN}",
+            "Precomputation (s)": wording.figure(each.precomputation_seconds, ",.2f"),
+            **(
+                {"BREC pairs": cards[each.component].brec_pairs}
+                if cards and each.component in cards
+                else {}
+            ),
+        }
+        for rank, each in enumerate(ranking.standings, 1)
+    )
+    return Table.of(lines, left=[name])
+
+
+def scope_of(ranking: Ranking) -> str:
+    """What it rests on, in a sentence or two."""
+    left_out = [f"{dataset} ({reason})" for dataset, reason in ranking.left_out.items()]
+    return wording.sentences(
+        f"It is the mean over {wording.listing(ranking.counted, 30)}",
+        f"Left out: {wording.listing(left_out, 30)}" if left_out else "",
+        f"All trials are of rows like {Row('MODEL', ranking.variant)}" if ranking.variant else "",
+    )
+
+
+def percent(share: float) -> str:
+    return PERCENT.printed(PERCENT.shown(share, brief=True) + 0, signed=True, brief=True)
+
+
+def interval(standing: Standing) -> str:
+    if standing.low is None or standing.high is None:
+        return "too few trials"
+    return f"{percent(standing.low)} to {percent(standing.high)}"
+
+
+def _section(ranking: Ranking, cards: Mapping[str, ReportCard]) -> dict[str, object]:
+    is_embedder = ranking.kind is Kind.EMBEDDER
+    return {
+        "kind": ranking.kind,
+        "table": table_of(ranking, cards if is_embedder else None),
+        "scope": scope_of(ranking),
+        "plot": ComponentPlot.of(ranking) if is_embedder else None,
+        "by_dataset": Table.of(_by_dataset(ranking), left=[ranking.kind.capitalize()]),
+        "pairings": [
+            f"{each.model} on {each.dataset} ({percent(each.excess.gain)})"
+            for each in (ranking.pairings[:_MOST_PAIRINGS] if is_embedder else ())
+        ],
+        "more_pairings": len(ranking.pairings[_MOST_PAIRINGS:]),
+    }
+
+
+def _by_dataset(ranking: Ranking) -> Iterator[dict[str, object]]:
+    """Also the components that have run only on datasets that are in no mean."""
+    names = [each.component for each in ranking.standings]
+    names += sorted(
+        {name for fit in ranking.on_datasets.values() for name in fit.components} - {*names}
+    )
+    for name in names if len(ranking.on_datasets) > 1 else ():
+        line: dict[str, object] = {ranking.kind.capitalize(): name}
+        for dataset, fit in ranking.on_datasets.items():
+            line[dataset] = ""
+            if name in fit.components:
+                value, estimate = fit.weighted(ranking.weights_for(name, fit))
+                margin = f" ± {percent(estimate.margin())[1:]}" if estimate else ""
+                line[dataset] = percent(value) + margin
+        yield line
+
+
+def _card(card: ReportCard) -> dict[str, object]:
+    stability, growth = card.stability, card.growth
+    return {
+        "Embedder": card.embedder,
+        "BREC pairs": card.brec_pairs,
+        "Renumbered": stability and f"{stability.renumbered:.2f}",
+        "Edge moved": stability and f"{stability.edge_moved:.2f}",
+        **{f"Reads {name}": f"{each.accuracy:.0%}" for name, each in (card.probes or {}).items()},
+        "Time grows as": growth and growth.time_exponent and f"N^{growth.time_exponent:.1f}",
+    }

@@ -1,0 +1,46 @@
+"""A paper's table of components by tasks, with the figures of ``components.md``."""
+
+from __future__ import annotations
+
+from gatpos_bench.errors import InputError
+from gatpos_bench.report.components_page import UNIT, interval, percent, scope_of
+from gatpos_bench.report.paper.selection import Source
+from gatpos_bench.report.table import Column, Entry, Table
+from gatpos_bench.report.wording import sentences
+from gatpos_bench.results.components import Kind, Ranking, rankings
+from gatpos_bench.results.paper_specs import TableSpec
+
+
+def component_table(source: Source, spec: TableSpec, label: str) -> Table:
+    if spec.rows or spec.against or spec.metrics:
+        raise InputError("a table of components takes no rows, metrics or row to test against")
+    results, kind = source.results, Kind(spec.components or "")
+    if spec.datasets:
+        chosen = source.datasets(spec.datasets, source.rows([]))
+        results = results.without(set(results.datasets).difference(chosen))
+    if not (found := [each for each in rankings(results) if each.kind is kind]):
+        raise InputError(f"no task has current trials of two {kind}s to rank")
+    titles = ["Effect", "95% interval", *(["Epoch", "Precomputation (s)"] if spec.costs else [])]
+    heads = [Column(title, group=ranking.title) for ranking in found for title in titles]
+    names = dict.fromkeys(each.component for ranking in found for each in ranking.standings)
+    lines = [
+        [Entry(name), *(x for ranking in found for x in _entries(ranking, name)[: len(titles)])]
+        for name in names
+    ]
+    what = "Mean gain over the control" if kind is Kind.EMBEDDER else f"Lead over the mean {kind}"
+    caption = sentences(
+        spec.caption,
+        f"{what}, in {UNIT}, from a linear mixed model of the test scores",
+        "The intervals are not corrected for the number of components",
+        "Epoch: its time, relative to the control or the median component" if spec.costs else "",
+        *(f"{ranking.title}: {scope_of(ranking)}" for ranking in found),
+    )
+    return Table([Column(kind.capitalize(), is_left=True), *heads], lines, caption, label=label)
+
+
+def _entries(ranking: Ranking, name: str) -> list[Entry]:
+    for each in (each for each in ranking.standings if each.component == name):
+        costs = ("" if x is None else f"{x:.2f}" for x in each[-2:])
+        effect = Entry(percent(each.effect), is_bold=each is ranking.standings[0])
+        return [effect, *map(Entry, (interval(each), *costs))]
+    return [Entry()] * 4

@@ -1,0 +1,119 @@
+"""The order in which a grid's trials run, so that wherever it stops, they are a fair part of it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import count
+
+from gatpos_bench.execution.trial import Trial
+from gatpos_bench.registry.models import Model
+from gatpos_bench.registry.plugins import OWN_PACKAGE, Plugin
+from gatpos_bench.results.record import digest
+
+
+class Rotation:
+    """One dataset's rounds. In each, every component gets one more trial, with its control.
+
+    An embedder meets another body in each round, and in the end every body on every split.
+
+    Args:
+        trials_of: A model's trials on the dataset, or none if it cannot run there. It is asked
+            only when the model's turn comes.
+        is_futile: Whether a cross can show nothing of its embedder here. These come last of all.
+    """
+
+    def __init__(
+        self,
+        dataset: str,
+        models: Sequence[Model],
+        trials_of: Callable[[str], Sequence[Trial]],
+        is_futile: Callable[[Model], bool],
+    ) -> None:
+        self._trials_of, self._is_futile = trials_of, is_futile
+        self._shift = int(digest(dataset), 16)
+        self._dealt: set[tuple[str, int]] = set()
+        self._lengths: set[int] = set()
+        by_embedder, by_body = defaultdict(list), defaultdict(list)
+        # Sorted, so that the order of names on the command line changes no shard's share.
+        for model in sorted(models, key=lambda each: each.name):
+            by_body[model.body.name, model.has_positions and not model.is_stacked].append(model)
+            if model.has_positions:
+                by_embedder[model.embedder_name].append(model)
+        self._turns = sorted(
+            [*((x, True) for x in by_embedder.values()), *((x, False) for x in by_body.values())],
+            key=lambda turn: all(part.package == OWN_PACKAGE for part in _component_of(*turn)),
+        )
+
+    def rounds(self) -> Iterator[Iterator[Trial]]:
+        """Each must be used up before the next is asked for."""
+        for allows_futile in (False, True):
+            idle = 0
+            for number in count():
+                before = len(self._dealt)
+                yield self._round(number, allows_futile)
+                idle = 0 if len(self._dealt) > before else idle + 1
+                if idle >= max(self._lengths, default=1):
+                    break
+
+    def _round(self, number: int, allows_futile: bool) -> Iterator[Trial]:
+        served: set[tuple[str, bool]] = set()
+        for place, (models, is_for_embedder) in enumerate(self._turns):
+            if not is_for_embedder and _body_of(models[0]) in served:
+                continue
+            lap = number // max(self._lengths, default=1)
+            start = (self._shift + place + number + lap) % len(models)
+            for model in (*models[start:], *models[:start]):
+                is_waiting = model.has_positions and not allows_futile and self._is_futile(model)
+                if not is_waiting and (trials := self._deal(model, number)):
+                    served.add(_body_of(model))
+                    yield from trials
+                    break
+
+    def _deal(self, model: Model, number: int) -> list[Trial]:
+        """Its trial of this round's split and seed, after its control's, unless that was dealt."""
+        if not (trials := self._trials_of(model.name)):
+            return []
+        self._lengths.add(len(trials))
+        index = number % len(trials)
+        if (model.name, index) in self._dealt:
+            return []
+        controls = self._trials_of(model.control)[index : index + 1] if model.control else []
+        new = [x for x in (*controls, trials[index]) if (x.cell.model, index) not in self._dealt]
+        self._dealt.update((each.cell.model, index) for each in new)
+        return new
+
+
+def in_turn(rotations: Iterable[Rotation]) -> Iterator[Trial]:
+    """The first round of each dataset, then the second of each, and so on."""
+    remaining: Iterable[Iterator[Iterator[Trial]]] = (each.rounds() for each in rotations)
+    while True:
+        unfinished = []
+        for rounds in remaining:
+            if (trials := next(rounds, None)) is not None:
+                yield from trials
+                unfinished.append(rounds)
+        if not (remaining := unfinished):
+            return
+
+
+def cheapest_first(datasets: Iterable[Plugin]) -> list[Plugin]:
+    """By the size of their files, which is known without loading them. Outside ones lead."""
+
+    def place(dataset: Plugin) -> tuple[bool, int, str]:
+        size = 0
+        with suppress(Exception):  # Planning reports it.
+            size = sum(file.size for file in dataset.target().files())
+        return dataset.package == OWN_PACKAGE and dataset.path is None, size, dataset.name
+
+    return sorted(datasets, key=place)
+
+
+def _component_of(models: Sequence[Model], is_for_embedder: bool) -> Sequence[Plugin]:
+    return models[0].embedders if is_for_embedder else [models[0].body]
+
+
+def _body_of(model: Model) -> tuple[str, bool]:
+    """A backbone has one turn alone, and one with embedders."""
+    return model.body.name, model.has_positions and not model.is_stacked
