@@ -34,9 +34,8 @@ def main(folders: list[Path]) -> None:
         model = fitted([record for record in records if record.dataset != dataset])
         own = [record for record in records if record.dataset == dataset]
         taken = sum(START_SECONDS + (record.seconds or 0) for record in own)
-        print(
-            f"{dataset:28}{len(own):5} trials: {sum(map(model.seconds, own)) / taken:.2f} times the truth"
-        )
+        ratio = sum(map(model.seconds, own)) / taken
+        print(f"{dataset:28}{len(own):5} trials: {ratio:.2f} times the truth")
     known = {name: round(value, 3) for name, value in sorted(fitted(records).terms.items())}
     # A term for one cell says little of another machine, and they are many.
     terms = {

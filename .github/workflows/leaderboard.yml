@@ -10,8 +10,29 @@ permissions:
 
 concurrency: leaderboard
 
+env:
+  GATPOS_BENCH_DATA: /tmp/gatpos-bench-data
+
 jobs:
+  # One job fetches the data, so that the hosts are spared and all shards have the same.
+  data:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.13"
+      - run: pip install .
+      # Each run saves what it has, so a dataset that one could not fetch is added by the next.
+      - uses: actions/cache@v4
+        with:
+          path: ${{ env.GATPOS_BENCH_DATA }}
+          key: data-${{ github.run_id }}
+          restore-keys: data-
+      - run: gatpos-bench data fetch --all || [ $? -eq 1 ]
+
   trials:
+    needs: data
     runs-on: ubuntu-latest
     strategy:
       fail-fast: false
@@ -23,12 +44,18 @@ jobs:
         with:
           python-version: "3.13"
       - run: pip install .
+      - uses: actions/cache/restore@v4
+        with:
+          path: ${{ env.GATPOS_BENCH_DATA }}
+          key: data-${{ github.run_id }}
       # A job may take six hours. What is left after five waits for the next run.
       - run: .ci/leaderboard leaderboards ${{ matrix.shard }}/${{ strategy.job-total }} 300
       - uses: actions/upload-artifact@v4
         with:
           name: shard-${{ matrix.shard }}
-          path: leaderboards
+          path: |
+            leaderboards
+            !leaderboards/private
 
   pull-request:
     needs: trials

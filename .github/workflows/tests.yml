@@ -12,7 +12,7 @@ concurrency:
 jobs:
   tests:
     runs-on: ubuntu-latest
-    timeout-minutes: 30
+    timeout-minutes: 45
     strategy:
       fail-fast: false
       matrix:
@@ -21,6 +21,7 @@ jobs:
           - { python: "3.13", torch: "2.13.0" }
     env:
       TORCH_VERSION: ${{ matrix.torch }}
+      GATPOS_BENCH_DATA: /tmp/gatpos-bench-data
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
@@ -29,6 +30,11 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none
+      - uses: actions/cache@v4
+        with:
+          path: ${{ env.GATPOS_BENCH_DATA }}
+          key: data-${{ hashFiles('plugins/gatpos_plugins/datasets/**') }}
+          restore-keys: data-
       - run: .ci/run
 
   quick-run:

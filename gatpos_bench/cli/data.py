@@ -10,7 +10,7 @@ import typer
 from tabulate import tabulate
 
 from gatpos_bench.cli import options
-from gatpos_bench.errors import DatasetUnavailableError
+from gatpos_bench.errors import DatasetUnavailableError, InputError
 from gatpos_bench.support.console import complain
 from gatpos_bench.support.folders import data_folder
 
@@ -19,14 +19,18 @@ if TYPE_CHECKING:
 
 app = typer.Typer(no_args_is_help=True, help="Download or describe datasets.")
 
-Names = Annotated[
-    list[str], typer.Argument(metavar="DATASET...", help="Names, globs or paths, with any views.")
-]
+_NAMES = typer.Argument(metavar="DATASET...", help="Names, globs or paths, with any views.")
 
 
 @app.command()
-def fetch(datasets: Names, data_dir: options.DataDir = None) -> None:
+def fetch(
+    datasets: Annotated[list[str] | None, _NAMES] = None,
+    everything: Annotated[bool, typer.Option("--all", help="All that `run --all` uses.")] = False,
+    data_dir: options.DataDir = None,
+) -> None:
     """Download datasets, and check that they are intact and load."""
+    if everything == bool(datasets):
+        raise InputError("name the datasets, or else give --all")
     folder = data_folder(data_dir)
 
     def confirm(loaded: LoadedDataset) -> None:
@@ -36,7 +40,7 @@ def fetch(datasets: Names, data_dir: options.DataDir = None) -> None:
 
 
 @app.command()
-def info(datasets: Names, data_dir: options.DataDir = None) -> None:
+def info(datasets: Annotated[list[str], _NAMES], data_dir: options.DataDir = None) -> None:
     """Show size, homophily, splits, a constant answer's score, and how the files were read."""
     from gatpos_bench.report.wording import fact_sheet
     from gatpos_bench.tasks.facts import measure
@@ -51,13 +55,19 @@ def info(datasets: Names, data_dir: options.DataDir = None) -> None:
     _for_each(datasets, data_folder(data_dir), show)
 
 
-def _for_each(names: list[str], data_dir: Path, act: Callable[[LoadedDataset], None]) -> None:
-    from gatpos_bench.data.selection import select_datasets
+def _for_each(
+    names: list[str] | None, data_dir: Path, act: Callable[[LoadedDataset], None]
+) -> None:
+    from gatpos_bench.data.selection import default_datasets, select_datasets
     from gatpos_bench.registry.plugins import installed
     from gatpos_bench.tasks.loading import load_dataset
 
     failed = False
-    for plugin in select_datasets(options.split_names(names, "DATASET"), installed()):
+    if names:
+        plugins = select_datasets(options.split_names(names, "DATASET"), installed())
+    else:
+        plugins = default_datasets(installed(), quick=False)
+    for plugin in plugins:
         try:
             act(load_dataset(plugin, data_dir))
         except DatasetUnavailableError as error:

@@ -55,9 +55,8 @@ def show_plan(plan: Plan, history: History, wanted: set[State], forecast: Foreca
         _show_skips(plan)
     if seconds:
         workers = min(forecast.workers, sum(to_run.values()))
-        print(
-            f"It would take about {_duration(sum(seconds.values()) / workers)}, with {count(workers, 'worker')} on this machine."
-        )
+        duration = _duration(sum(seconds.values()) / workers)
+        print(f"It would take about {duration}, with {count(workers, 'worker')} on this machine.")
     more = ", and those on datasets that are not yet downloaded" if plan.not_downloaded else ""
     print(f"{sum(to_run.values())} trials would run{more}.")
 
@@ -99,9 +98,7 @@ def show_results(plan: Plan, results: Leaderboard, beside: Leaderboard | None = 
         plan.entries
     )
     if left := len(planned) - len(begun) + (0 if plan.is_whole else max(unplanned, 0)):
-        print(
-            f"{count(left, 'cell')} not begun. With --dry-run, the command says how long the rest takes."
-        )
+        print(f"{count(left, 'cell')} not begun. --dry-run says how long the rest will take.")
 
 
 def _is_too_long(plan: Plan, lines: float) -> bool:
@@ -125,9 +122,8 @@ def _show_ranks(plan: Plan, results: Leaderboard) -> None:
         print("\n".join(lines).replace("\N{NO-BREAK SPACE}", " "))
         for rank, each in enumerate(standings, 1):
             if each.component in outside:
-                print(
-                    f"  {each.component} ranks {rank} of {len(standings)}: {percent(each.effect)} ({interval(each)})"
-                )
+                effect = f"{percent(each.effect)} ({interval(each)})"
+                print(f"  {each.component} ranks {rank} of {len(standings)}: {effect}")
     if found:
         print(textwrap.fill(f"These are in {UNIT}. {PATH} has their intervals.", 100))
 

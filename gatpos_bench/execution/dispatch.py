@@ -70,7 +70,7 @@ def time_limit(seconds: float, stop: threading.Event) -> Iterator[threading.Even
 
 @contextmanager
 def _interrupts_deferred(interrupted: threading.Event) -> Iterator[None]:
-    """Turn Ctrl-C and SIGTERM into an event, so that neither lands between a trial's end and its record."""
+    """Make Ctrl-C and SIGTERM an event, so that neither parts a finished trial from its record."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return

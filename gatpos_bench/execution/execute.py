@@ -164,6 +164,7 @@ def _train(
         precomputation_cost() as cached,
         watch_model(experiment.settings) as reads,
     ):
+        monitor.reads = reads
         result = experiment.run(monitor)
     spared = cached.seconds - cached.waited
     seconds = time.perf_counter() - started + spared + monitor.earlier_seconds

@@ -16,6 +16,7 @@ from gatpos_bench.execution import worker
 from gatpos_bench.execution.trial import Trial
 from gatpos_bench.results.record import digest
 from gatpos_bench.results.store import file_stem
+from gatpos_bench.support.file_reads import Reads
 from gatpos_bench.support.folders import replace_file
 from gatpos_bench.training.checkpoints import progress_of
 from gatpos_bench.training.loop import Observer
@@ -36,16 +37,31 @@ class Monitor(Observer):
         self._trial, self._writer, self._written = trial, None, 0
         self._started = self._told = self._saved = time.monotonic()
         self._interval = float(os.environ.get(CHECKPOINT_SECONDS, 60))
-        # Another device would draw other numbers, and files that the model reads are its own affair.
+        # Another kind of device would draw other numbers.
         self._identity = digest(
             trial.key, trial.code_version, trial.protocol, trial.metric_version, device.type
         )
-        self.earlier_seconds = 0.0
+        self._stored: dict[str, Any] = {}
+        self.reads = Reads()
+        """The files that the model has read, such as pretrained weights."""
         if trial.checkpoint and trial.checkpoint.exists():
             with suppress(Exception):  # A damaged one only means starting again.
                 stored = unpacked(trial.checkpoint.read_bytes(), device)
                 if stored["identity"] == self._identity:
-                    self.progress, self.earlier_seconds = stored["progress"], stored["seconds"]
+                    self._stored = stored
+
+    def progress(self) -> dict[str, Any] | None:
+        if self._stored.get("files") != self._files:
+            self._stored = {}
+        return self._stored.get("progress")
+
+    @property
+    def earlier_seconds(self) -> float:
+        return self._stored.get("seconds", 0.0)
+
+    @property
+    def _files(self) -> str:
+        return digest(sorted(self.reads.files.values()))
 
     def after_epochs(self, trainer: Trainer, stoppings: Sequence[EarlyStopping]) -> None:
         now, checkpoint = time.monotonic(), self._trial.checkpoint
@@ -61,7 +77,7 @@ class Monitor(Observer):
         if checkpoint and now - self._saved >= self._interval:
             try:
                 seconds = self.earlier_seconds + now - self._started
-                stored = {"identity": self._identity, "seconds": seconds}
+                stored = {"identity": self._identity, "files": self._files, "seconds": seconds}
                 replace_file(
                     checkpoint, packed(stored | {"progress": progress_of(trainer, stoppings)})
                 )

@@ -70,9 +70,7 @@ def serve(supervisor: Connection, placement: Placement, stack_file: Path) -> Non
     global _supervisor
     _supervisor = supervisor
     # A scheduler signals every process of a job. The run then ends its workers itself.
-    for ending in (
-        (signal.SIGINT, signal.SIGTERM) if hasattr(signal, "SIGUSR1") else [signal.SIGINT]
-    ):
+    for ending in signal.SIGINT, signal.SIGTERM:
         signal.signal(ending, signal.SIG_IGN)
     multiprocessing.current_process().daemon = False  # A daemon may have no children.
     _limit_threads(1)

@@ -24,7 +24,7 @@ from gatpos_bench.results.statistics import Estimate, sum_of
 Floats = NDArray[np.float64]
 
 FEWEST_SPARE_VALUES = 10
-"""Beyond one for each component. With fewer, the variances are unknown, and there is no interval."""
+"""Beyond one for each component. With fewer, the variances are too uncertain for an interval."""
 _TERMS = {
     "partner": ["partner"],
     "split": ["split"],

@@ -91,7 +91,7 @@ class Merge:
 
 
 def _joined_manifest(sources: Sequence[Path], own: Manifest) -> Manifest:
-    """A folder may be a copy of ``own`` that could not get a dataset of which others got new data."""
+    """A copy of ``own`` may have failed to get a dataset of which the others got new data."""
     manifests = {source: read_manifest(source) for source in sources}
     earlier = {name: facts.data_hash for name, facts in own.datasets.items()}
     hashes = [

@@ -21,6 +21,14 @@ _FIRST_RUNS: dict[str, str] = {
     Kind.BASELINE: "--models $name,gcn",
     Kind.DATASET: "--models gcn,mlp --datasets $name",
 }
+_COMPARED: dict[str, tuple[str, str]] = {
+    Kind.EMBEDDER: ("gcn+$name", "gcn"),
+    _PAIR_EMBEDDER: ("dot-product+$name", "dot-product+none"),
+    Kind.ATTENTION: ("$name+none", "cnn+none"),
+    Kind.BASELINE: ("$name", "mlp"),
+    Kind.DATASET: ("gcn", "mlp"),
+}
+_RANKED_ON = "chameleon-filtered,ns,proteins"
 
 
 def write_plugin(typed: str, form: str, parent: Path, task: str = "nodes") -> str:
@@ -53,12 +61,17 @@ def write_plugin(typed: str, form: str, parent: Path, task: str = "nodes") -> st
         "module": module,
         "class_name": "".join(word.capitalize() for word in (*words, kind)),
         "first_run": Template(_FIRST_RUNS[form]).substitute(name=name),
+        "ranked": "--all" if kind is Kind.DATASET else f"--models {name}",
+        "datasets": name if kind is Kind.DATASET else _RANKED_ON,
+        "model": Template(_COMPARED[form][0]).substitute(name=name),
+        "other": _COMPARED[form][1],
     }
     templates = {
         "pyproject.toml": "pyproject",
         "README.md": "readme",
         f"src/{module}/__init__.py": component,
         f"tests/test_{module}.py": "test",
+        ".github/workflows/benchmark.yml": "workflow",
     }
     try:
         folder.mkdir()

@@ -76,8 +76,9 @@ def pretrain_and_freeze(positions: Positions, graph: Graph, config: TrainConfig)
 class Observer:
     """Is shown a training as it goes. This one does nothing."""
 
-    progress: dict[str, Any] | None = None
-    """A checkpoint to go on from."""
+    def progress(self) -> dict[str, Any] | None:
+        """A checkpoint to go on from. It is asked for once the model is built."""
+        return None
 
     def after_epochs(self, trainer: Trainer, stoppings: Sequence[EarlyStopping]) -> None:
         """``stoppings`` has one for each training so far, of which a cross has two."""
@@ -135,8 +136,9 @@ def _train(
 ) -> Training:
     epochs = Epochs(trainer)
     stopping, seconds = epochs.stopping, []
-    if observer and observer.progress and len(earlier) < len(observer.progress["trainings"]):
-        resume(trainer, stopping, observer.progress, len(earlier))
+    progress = observer.progress() if observer else None
+    if progress and len(earlier) < len(progress["trainings"]):
+        resume(trainer, stopping, progress, len(earlier))
     active = bool(stopping.active)
     while active:
         started = time.perf_counter()

@@ -22,8 +22,8 @@ class Bar(NamedTuple):
 class ComponentPlot(Plot):
     KIND = "components"
     EXPLANATION = (
-        "Each mark is an embedder's mean gain over the control, with its 95% interval, from a mixed "
-        "model. The headroom is the distance from a constant prediction to a perfect one"
+        "Each mark is an embedder's mean gain over the control, with its 95% interval, from a "
+        "mixed model. The headroom is the distance from a constant prediction to a perfect one"
     )
 
     bars: list[Bar]

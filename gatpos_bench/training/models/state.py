@@ -69,7 +69,7 @@ class Snapshot:
 
     @torch.no_grad()
     def restore(self, in_place: bool = False) -> None:
-        """``in_place`` keeps addresses, for CUDA graphs, and leaves the snapshot fit to use again."""
+        """``in_place`` keeps addresses, for CUDA graphs, and lets the snapshot be used again."""
         for table, kept in self._registered:
             for name in set(table.keys()) - set(kept):
                 del table[name]
