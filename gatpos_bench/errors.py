@@ -6,7 +6,7 @@ import re
 import sys
 import traceback
 from collections.abc import Iterable
-from difflib import get_close_matches
+from difflib import SequenceMatcher, get_close_matches
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -18,6 +18,8 @@ OUT_OF_MEMORY = re.compile(
     r"|Cannot allocate memory",
     re.IGNORECASE,
 )
+_CLOSE = 0.65
+"""Two swapped letters of three just pass."""
 _LIBRARIES = {
     *("gatpos_bench", "numba", "numpy", "pandas", "pyarrow", "pydantic", "safetensors", "scipy"),
     *("sklearn", "torch", "torch_geometric", "triton", *sys.stdlib_module_names),
@@ -41,15 +43,22 @@ class DatasetUnavailableError(BenchError):
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
-    """The error for a misspelt name, with the nearest known one."""
+    """The error for a misspelt name, with the nearest known one if that is close."""
     by_lower_case = {candidate.lower(): candidate for candidate in known}
-    nearest = get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.5)
+    similar = get_close_matches(name.lower(), by_lower_case, cutoff=_CLOSE)
+    nearest = [each for each in similar if _is_close_in_every_part(name.lower(), each)]
     hint = (
         f"Did you mean {by_lower_case[nearest[0]]!r}?"
         if nearest
         else "`gatpos-bench list` shows what there is."
     )
     return InputError(f"unknown {what} {name!r}. {hint}")
+
+
+def _is_close_in_every_part(typed: str, known: str) -> bool:
+    """A shared ``train.`` or ``gcn+`` would make any two names look alike."""
+    parts = zip(re.split("[.+]", typed), re.split("[.+]", known), strict=False)
+    return all(SequenceMatcher(None, *pair).ratio() >= _CLOSE for pair in parts)
 
 
 def first_problem(error: ValidationError, prefix: str = "") -> str:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import ValidationError
 
+from gatpos_bench.api.display import Figures, MadeTable, TableText
 from gatpos_bench.errors import InputError, encodable, first_problem
 from gatpos_bench.report.latex import PACKAGES, Room, as_latex
 from gatpos_bench.report.markdown import as_markdown
@@ -50,7 +51,7 @@ def table(
     costs: bool | None = None,
     components: str | None = None,
     out: str | Path = DEFAULT_OUT,
-) -> str:
+) -> TableText:
     """Make a paper's table of chosen rows and datasets, with its tests and caption.
 
     Args:
@@ -72,7 +73,7 @@ def table(
         out: The output folder that holds the results.
 
     Returns:
-        The text of the table, or of all the suite's tables.
+        The text of the table, or of all the suite's tables. A notebook shows it as a table.
 
     Raises:
         InputError: If a name is unknown, no cell has a whole and current result, or the file
@@ -96,7 +97,7 @@ def table(
         costs=costs,
         components=components,
     )
-    return "\n".join(text for _, text in made)
+    return TableText.of(made)
 
 
 def figure(
@@ -110,7 +111,7 @@ def figure(
     show: str | None = None,
     width: float | None = None,
     out: str | Path = DEFAULT_OUT,
-) -> dict[Path, str]:
+) -> Figures:
     """Draw a paper's figure, and write it to a file.
 
     Args:
@@ -130,7 +131,7 @@ def figure(
         out: The output folder that holds the results.
 
     Returns:
-        Each file that was written, with its caption.
+        Each file that was written, with its caption. A notebook shows the figures.
 
     Raises:
         InputError: If the folder lacks what the figure needs, or the file holds something that
@@ -142,20 +143,18 @@ def figure(
     choices = {"kind": kind, "rows": rows, "datasets": datasets, "file": file, "setting": setting}
     options = {**choices, "show": show, "width": width}
     found, source_for = _open(suite, Path(out))
-    pictures, captions = [], {}
+    pictures, captions = [], Figures()
     for asked in _specs(FigureSpec, found.figures if found else [], options):
         source, spec = source_for(asked)
         for plot in _plots(source, spec, list(found.sweep) if found else [], Path(out)):
             path = _path(spec.file) if spec.file else Path(out, "figures", f"{plot.name}.pdf")
             pictures.append((path, plot.picture(path.suffix.lower(), spec.width)))
-            captions[path] = caption_of(plot, source)
+            captions[path], captions.plots[path] = caption_of(plot, source), plot
     _write(pictures, PRINT_MARK)
     return captions
 
 
-def write_tables(
-    suite: str | Path | None, out: str | Path, **options: Any
-) -> list[tuple[str | None, str]]:
+def write_tables(suite: str | Path | None, out: str | Path, **options: Any) -> list[MadeTable]:
     """As :func:`table`, but it returns each table's file, if it has one, with its text."""
     found, source_for = _open(suite, Path(out))
     made = []
@@ -167,11 +166,11 @@ def write_tables(
             text = (
                 f"% {_NOTICE}\n% The preamble needs {PACKAGES}\n{''.join(as_latex(built, Room()))}"
             )
-        made.append((spec.file, encodable(text), built.label))
-    if labels := _repeated(label for _, text, label in made if text.startswith("%")):
+        made.append(MadeTable(spec.file, encodable(text), built))
+    if labels := _repeated(each.table.label for each in made if each.text.startswith("%")):
         raise InputError(f"two tables have the label {labels[0]}. Give each a `label` or a `file`.")
     _write([(_path(file), text.encode()) for file, text, _ in made if file], _NOTICE)
-    return [(file, text) for file, text, _ in made]
+    return made
 
 
 def _plots(source: Source, spec: FigureSpec, swept: Sequence[str], out: Path) -> Sequence[Plot]:

@@ -59,9 +59,7 @@ class _Commands(TyperGroup):
             raise typer.Exit(getattr(error, "exit_status", 1)) from None
 
 
-app = typer.Typer(
-    cls=_Commands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
-)
+app = typer.Typer(cls=_Commands, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command("run")(run.run)
 app.command("list")(listing.list_components)
 app.add_typer(data.app, name="data")
@@ -92,4 +90,4 @@ def _main(
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """Benchmark graph attention networks with positional embeddings."""
+    """Find out whether a positional encoding, attention layer or graph network is really better."""

@@ -85,7 +85,7 @@ def table(
         costs=costs or None,
         components=components,
     )
-    for written, text in made:
+    for written, text, _ in made:
         if written is None:
             print(text)
 

@@ -9,11 +9,14 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from gatpos_bench.registry.plugins import OWN_PACKAGE
+from gatpos_bench.report import costs
+from gatpos_bench.report.comparison import gain_columns
 from gatpos_bench.report.components_page import PATH, UNIT, interval, percent
 from gatpos_bench.report.table import Table, as_text
 from gatpos_bench.report.wording import count, mean_and_spread, metric_label, score_with_caveats
 from gatpos_bench.results.components import Kind, rankings
-from gatpos_bench.results.leaderboard import Leaderboard, by_settings
+from gatpos_bench.results.families import Families
+from gatpos_bench.results.leaderboard import CellResult, Leaderboard, by_settings
 from gatpos_bench.results.record import Cell
 from gatpos_bench.results.scale import PERCENT
 from gatpos_bench.runs.planning.history import History, State
@@ -91,6 +94,7 @@ def show_results(plan: Plan, results: Leaderboard, beside: Leaderboard | None = 
         ]
         _show(rows, "Model", "Dataset", "Validation", "Test")
         _show_skips(plan)
+        _show_gains(plan, results, begun)
         begun = shown
         if beside:
             _show_ranks(plan, beside)
@@ -99,6 +103,26 @@ def show_results(plan: Plan, results: Leaderboard, beside: Leaderboard | None = 
     )
     if left := len(planned) - len(begun) + (0 if plan.is_whole else max(unplanned, 0)):
         print(f"{count(left, 'cell')} not begun. --dry-run says how long the rest will take.")
+
+
+def _show_gains(plan: Plan, results: Leaderboard, shown: Sequence[CellResult]) -> None:
+    """Each cross against its control. A smoke test has nothing to compare."""
+    families, lines = Families(results), []
+    for result in (each for each in shown if each.control and not each.cell.is_quick):
+        control = results.cells.get(result.control) if result.control else None
+        if control and (gain := families.compare(result.cell, control.cell)):
+            machine = costs.commonest_machine([result, control])
+            own, other = (costs.typical_on(machine, x, "seconds") for x in (result, control))
+            columns = gain_columns(gain)
+            lines.append(
+                {"Model": gain.model, "Against": gain.other}
+                | {"Dataset": dataset_label(plan, result.cell.dataset)}
+                | {key: columns[key] for key in ("Gain", "95% interval", "Verdict")}
+                | {"Time": f"{own / other:.1f} times" if own and other else ""}
+                | ({"Note": gain.note} if gain.note else {})
+            )
+    if lines:
+        print(as_text(Table.of(lines)), end="\n\n")
 
 
 def _is_too_long(plan: Plan, lines: float) -> bool:

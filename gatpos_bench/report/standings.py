@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from operator import attrgetter
+from typing import Literal
 
 from gatpos_bench.report import wording
 from gatpos_bench.results.families import Families
@@ -27,7 +28,7 @@ class Standings:
     dataset: str
     facts: DatasetFacts | None
     ranking: list[CellResult]
-    """By validation score among rows of the same splits. Those that cannot be ranked are last,
+    """By score among rows of the same splits. Those that cannot be ranked are last,
     and those that were not trained are the last of their splits."""
     leaders: list[CellResult]
     """The best of each group of rows that have the same splits, from the most splits down."""
@@ -38,10 +39,16 @@ class Standings:
     families: Families
 
     @classmethod
-    def of(cls, results: Leaderboard, dataset: str, families: Families | None = None) -> Standings:
+    def of(
+        cls,
+        results: Leaderboard,
+        dataset: str,
+        families: Families | None = None,
+        by: Literal["val_score", "test_score"] = "val_score",
+    ) -> Standings:
         """``families`` are those of the whole folder, if ``results`` is a part of it."""
         facts, families = results.manifest.datasets.get(dataset), families or Families(results)
-        ranking = sorted(results.on(dataset), key=_place)
+        ranking = sorted(results.on(dataset), key=lambda result: _place(result, by))
         contenders = (result for result in ranking if result.is_rankable)
         groups = [list(equals) for _, equals in groupby(contenders, attrgetter("first_splits"))]
         rivals = ((result.cell, group[0].cell) for group in groups for result in group[1:])
@@ -180,8 +187,8 @@ def excluded_gains(tested: Sequence[Standings]) -> str:
     return ", or ".join(parts)
 
 
-def _place(result: CellResult) -> tuple[bool, bool, float, bool, float]:
-    score = result.score("val_score")
+def _place(result: CellResult, by: str) -> tuple[bool, bool, float, bool, float]:
+    score = result.score(by)
     merit = result.scale.sign * score.mean if score else 0
     splits = result.first_splits or math.inf
     return score is None, not result.is_rankable, -splits, bool(result.not_trained), -merit

@@ -87,6 +87,9 @@ class ReportCard(_Value):
     def __str__(self) -> str:
         return "\n".join(f"{title:18}{text}" for title, text in self._lines())
 
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
+
     def _lines(self) -> Iterator[tuple[str, str]]:
         yield "Embedder", self.embedder
         if self.weights:

@@ -12,12 +12,14 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import linalg, sparse
+from threadpoolctl import ThreadpoolController
 
 from gatpos_bench.results.statistics import Estimate, sum_of
 
@@ -36,6 +38,7 @@ _NOISE = "noise"
 _OF_ONE_COMPONENT = "pairing", "component by split", _NOISE
 _MOST_ITERATIONS, _SETTLED = 40, 1e-3
 _SMALLEST_SHARE = 1e-6
+_thread_pools = cache(ThreadpoolController)
 
 
 class Observation(NamedTuple):
@@ -79,7 +82,9 @@ def fit_effects(observations: Sequence[Observation], test_to_train: float = 0.0)
     means = table.groupby("component").value.mean()
     if len(table) - len(means) < FEWEST_SPARE_VALUES:
         return Effects(means.index.tolist(), means.to_numpy())
-    return _MixedModel(table).effects(means.index.tolist(), test_to_train)
+    # Beside a busy core, threads that wait for each other take a hundred times as long.
+    with _thread_pools().limit(limits=1):
+        return _MixedModel(table).effects(means.index.tolist(), test_to_train)
 
 
 class _MixedModel:
@@ -111,7 +116,7 @@ class _MixedModel:
             self.used, self.penalties = self.variances, np.zeros(len(products))
             for term in self.random:
                 self.penalties[self.columns[term]] = self.used[_NOISE] / self.used[term]
-            self.inverse = linalg.inv(products + np.diag(self.penalties))
+            self.inverse = _inverse(products + np.diag(self.penalties))
             self.solution = self.inverse @ (self.design.T @ self.y)
             self.residuals = self.y - self.design @ self.solution
             fitted = 1 - self.penalties * self.inverse.diagonal()
@@ -186,6 +191,11 @@ class _MixedModel:
         pairs = self.table.groupby(_TERMS["pairing"]).size().index
         for pair, value, error in zip(pairs, self.solution[columns], errors, strict=True):
             yield pair, Estimate(float(value), float(error), freedom)
+
+
+def _inverse(positive_definite: Floats) -> Floats:
+    upper, _ = linalg.lapack.dpotri(linalg.cholesky(positive_definite, check_finite=False))
+    return upper + np.triu(upper, 1).T
 
 
 def _levels(table: pd.DataFrame, columns: list[str]) -> NDArray[np.intp]:

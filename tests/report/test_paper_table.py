@@ -38,10 +38,10 @@ def test_rows_and_datasets_come_as_chosen_and_named(made):
     assert caption == (
         "Main. Test accuracy in percent; ↑ higher is better. Mean ± standard deviation over 10 "
         "splits with 1 seed each. Settings were not tuned beyond the benchmark's presets. "
-        "Bold: best by validation score. Rows "
-        "are tested against the bold one by the corrected resampled t-test, two-sided at 5%, with "
-        "no correction for the number of tests. A tested "
-        "entry without † is significantly worse."
+        "Bold: the best test score, and those that were tested and not found worse. Rows "
+        "are tested against the best by the corrected resampled t-test, two-sided at 5%, with "
+        "no correction for the number of tests. An "
+        "entry that is neither bold nor marked is significantly worse."
     )
 
 
@@ -62,10 +62,23 @@ def test_no_choice_of_rows_or_datasets_changes_a_verdict(made):
     assert made(board, pair, "g")[0]["cnn+none"] == {"g": "60.00 ± 1.15"}
 
 
+def test_bold_marks_the_best_test_score_and_those_level_with_it(made):
+    board = Board().add("g", "best", 90, val=70, noise=0).add("g", "level", 89.5, val=75)
+    lines, _ = made(board.add("g", "behind", 80, val=95).add("g", "untrained", 99, val=10))
+    assert [name for name, line in lines.items() if "**" in line["g"]] == ["best", "level"]
+
+
+def test_a_table_shows_itself_in_a_notebook_and_its_titles_stay_text(tmp_path):
+    made = table({"<img src=x>": "gcn"}, "plain", out=two_graphs().store(tmp_path))
+    assert made.startswith("% Written by")
+    assert "<td" in made._repr_html_()
+    assert "&lt;img src=x&gt;" in made._repr_html_()
+
+
 def test_a_test_that_is_too_weak_has_a_mark_of_its_own(made):
     lines, caption = made(Board().add("g", "gcn", 60, noise=0).add("g", "mlp", 59, noise=4))
     assert lines["mlp"] == {"g": "59.00 ± 4.62<sup>w</sup>"}
-    assert "without † or w is significantly worse" in caption
+    assert "<sup>w</sup>: not found worse than the best" in caption
 
 
 def test_own_rows_come_first_and_choose_the_datasets(made):
@@ -173,8 +186,8 @@ def test_another_metric_gets_its_own_scores_and_tests(made):
     board.add("net", "old", 50, metric="mrr").describe("net", **LINKS).add("g", "ncn", 70)
     lines, _ = made(board, ["new", "ncn", "old"], ["net", "g"], metrics="Hits@20", against="new")
     assert [line["net"] for line in lines.values()] == [
-        "**30.00 ± 0.00**",
-        "40.00 ± 0.00<sup>+</sup>",
+        "30.00 ± 0.00",
+        "**40.00 ± 0.00**<sup>+</sup>",
         "not recorded",
     ]
     assert lines["ncn"]["g"] == "70.00 ± 1.15"

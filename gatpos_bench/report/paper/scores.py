@@ -58,9 +58,11 @@ class Scores:
     def standings(self) -> Standings:
         """Of the table's rows. Their order has no say, so a tie does not go to its author."""
         board = self.source.results
-        shown = {cell: result for cell, result in board.cells.items() if cell in self.results}
+        shown = {cell: self.results[cell] for cell in board.cells if cell in self.results}
         families = Families(board, self._in_metric) if self.other_metric else self.source.families
-        return Standings.of(Leaderboard(board.manifest, shown), self.dataset, families)
+        return Standings.of(
+            Leaderboard(board.manifest, shown), self.dataset, families, "test_score"
+        )
 
     @cached_property
     def leaders(self) -> dict[int | None, Cell]:
@@ -90,9 +92,17 @@ class Scores:
             rival = result.control if self.against else self.leaders.get(result.first_splits)
         return None if rival == result.cell else rival
 
-    def is_too_weak(self, test: Comparison) -> bool:
+    def is_bold(self, result: CellResult) -> bool:
+        """Whether it has the best test score, or was not found worse by a test that could have."""
+        test = self.standings.against_best.get(result.cell)
+        if test is None or test.not_trained:
+            return result.cell in self.leaders.values()
+        return test.gain == 0 or (test.verdict is Verdict.UNCLEAR and not self.is_too_weak(result))
+
+    def is_too_weak(self, result: CellResult) -> bool:
         """Only the dataset's own metric has a constant predictor's score to measure that by."""
-        return not (self.against or self.other_metric) and self.standings.is_too_weak(test)
+        test = self.standings.against_best.get(result.cell)
+        return bool(test and not self.other_metric and self.standings.is_too_weak(test))
 
     def lacks_test(self, result: CellResult) -> bool:
         """Whether a reader would take it for tested, though it was not."""

@@ -23,7 +23,7 @@ from gatpos_bench.report.paper.protocol import (
 from gatpos_bench.report.paper.scores import Scores
 from gatpos_bench.report.paper.selection import GAPS, Source, titled
 from gatpos_bench.report.table import MODEL, Column, Entry, Table
-from gatpos_bench.report.wording import DAGGER, DOWN, MINUS, UP, listing, metric_heading, sentences
+from gatpos_bench.report.wording import DOWN, MINUS, UP, listing, metric_heading, sentences
 from gatpos_bench.results import row_marks
 from gatpos_bench.results.leaderboard import CellResult, other_metrics
 from gatpos_bench.results.paper_specs import CONTROL, TableSpec
@@ -121,16 +121,11 @@ class _Marks:
         rival = (
             against.title if isinstance(against, RowCells) else "the same model without positions"
         )
-        self.of_verdict = (
-            {Verdict.BETTER: "+", Verdict.WORSE: MINUS}
-            if against
-            else dict.fromkeys([Verdict.BETTER, Verdict.UNCLEAR], DAGGER)
-        )
+        self.of_verdict = {Verdict.BETTER: "+", Verdict.WORSE: MINUS} if against else {}
         self.meanings = {
-            DAGGER: "not found worse.",
             "+": sentences(f"significantly better than {rival}"),
             MINUS: sentences(f"significantly worse than {rival}"),
-            "w": "not found worse, but the test was too weak to detect even a wide gap.",
+            "w": "not found worse than the best, by a test too weak to detect even a wide gap.",
             "n": f"not tested; {_NEEDS}.",
             "q": SMOKE_TEST,
             **{mark.letter: f"{mark.caption}." for mark in row_marks.MARKS},
@@ -138,7 +133,9 @@ class _Marks:
 
     def of(self, row: RowCells, result: CellResult, column: Scores) -> Iterator[str]:
         if test := column.tests.get(result.cell):
-            yield "w" if column.is_too_weak(test) else self.of_verdict.get(test.verdict, "")
+            yield self.of_verdict.get(test.verdict, "")
+        if column.is_too_weak(result):
+            yield "w"
         if result.cell.is_quick:
             yield "q"
         elif column.tests and column.lacks_test(result) and not result.not_trained:
@@ -173,8 +170,7 @@ def _entry(row: RowCells, column: Scores, marks: _Marks, decimals: int) -> Entry
     assert score is not None
     numbers = (f"{100 * each:.{decimals}f}" for each in (score.mean, score.std) if each is not None)
     text = " ± ".join(numbers) if scale.bounded else wording.mean_and_spread(score, scale)
-    is_best = result.cell in column.leaders.values()
-    return Entry(text, is_best, "".join(marks.of(row, result, column)))
+    return Entry(text, column.is_bold(result), "".join(marks.of(row, result, column)))
 
 
 def _on_scores(columns: Sequence[Scores], shared: Mapping[str, Any]) -> Iterator[str]:
@@ -187,13 +183,13 @@ def _on_scores(columns: Sequence[Scores], shared: Mapping[str, Any]) -> Iterator
     yield f"Test {metrics} in {wording.units_of_scores(scales)}; {directions}"
     yield f"Mean ± standard deviation over {trials}"
     if any(column.other_metric for column in columns):
-        yield "Epochs and the best row are chosen by each dataset's own metric"
+        yield "Epochs are chosen by each dataset's own metric"
     is_tuned = any(result.search for column in columns for result in column.results.values())
     yield on_shared_changes(shared)
     exception = ", except where marked" if is_tuned else ""
     yield f"Settings were not tuned beyond the benchmark's presets{exception}"
     if any(column.leaders for column in columns):
-        yield "Bold: best by validation score"
+        yield "Bold: the best test score, and those that were tested and not found worse"
 
 
 def _on_tests(columns: Sequence[Scores]) -> Iterator[str]:
@@ -204,16 +200,14 @@ def _on_tests(columns: Sequence[Scores]) -> Iterator[str]:
     tests = [(names[t.is_tested_over_seeds], c.title) for c in columns for t in c.tests.values()]
     against = columns[0].against
     if tests:
-        rival = against.title if isinstance(against, RowCells) else "the bold one"
+        rival = against.title if isinstance(against, RowCells) else "the best"
         rival = "their controls" if against == CONTROL else rival
         yield (
             f"Rows are tested against {rival} by {by_dataset(tests, ' or ')}, two-sided at "
             f"{SIGNIFICANCE:.0%}, with no correction for the number of tests"
         )
         if not against:
-            is_weak = any(c.is_too_weak(test) for c in columns for test in c.tests.values())
-            marks = f"{DAGGER} or w" if is_weak else DAGGER
-            yield f"A tested entry without {marks} is significantly worse"
+            yield "An entry that is neither bold nor marked is significantly worse"
         elif not any(test.is_clear for column in columns for test in column.tests.values()):
             bounds = listing(_largest_gain(column) for column in columns if column.tests)
             yield f"No difference is significant, and the intervals exclude gains above {bounds}"

@@ -35,6 +35,7 @@ class Rotation:
         self._shift = int(digest(dataset), 16)
         self._dealt: set[tuple[str, int]] = set()
         self._lengths: set[int] = set()
+        self._controls = {model.name: model.control for model in models}
         by_embedder, by_body = defaultdict(list), defaultdict(list)
         # Sorted, so that the order of names on the command line changes no shard's share.
         for model in sorted(models, key=lambda each: each.name):
@@ -66,23 +67,22 @@ class Rotation:
             start = (self._shift + place + number + lap) % len(models)
             for model in (*models[start:], *models[:start]):
                 is_waiting = model.has_positions and not allows_futile and self._is_futile(model)
-                if not is_waiting and (trials := self._deal(model, number)):
+                if not is_waiting and (trials := self._deal(model.name, number)):
                     served.add(_body_of(model))
                     yield from trials
                     break
 
-    def _deal(self, model: Model, number: int) -> list[Trial]:
+    def _deal(self, model: str, number: int) -> list[Trial]:
         """Its trial of this round's split and seed, after its control's, unless that was dealt."""
-        if not (trials := self._trials_of(model.name)):
+        if not (trials := self._trials_of(model)):
             return []
         self._lengths.add(len(trials))
         index = number % len(trials)
-        if (model.name, index) in self._dealt:
+        if (model, index) in self._dealt:
             return []
-        controls = self._trials_of(model.control)[index : index + 1] if model.control else []
-        new = [x for x in (*controls, trials[index]) if (x.cell.model, index) not in self._dealt]
-        self._dealt.update((each.cell.model, index) for each in new)
-        return new
+        self._dealt.add((model, index))
+        control = self._controls.get(model)
+        return [*(self._deal(control, index) if control else ()), trials[index]]
 
 
 def in_turn(rotations: Iterable[Rotation]) -> Iterator[Trial]:
