@@ -59,6 +59,11 @@ class ACMGCN(Layered):
 
     ``structure`` adds ACM-GCN+'s fourth filter, :math:`\mathrm{ReLU}(A W_A)`, and ``relu_first``
     gives ACMII.
+
+    The presets follow the authors' ``acmgcnp_reproduce_fixed_splits.sh``, in which Texas and
+    Wisconsin take Cornell's line. The scores have no layer normalisation: the authors' code has it,
+    but their script never turns it on. With ``structure``, features stay normalised where the
+    authors' are raw, and sets of graphs are skipped.
     """
 
     preset: ClassVar[Mapping[str, Any]] = {"train.lr": 0.01, "train.weight_decay": 5e-5}

@@ -20,6 +20,11 @@ class BoostedTrees(Baseline):
     They are scikit-learn's histogram gradient boosting. Each epoch adds some rounds, so the
     validation set chooses their number as it chooses any model's epoch. A pair is described by
     the smaller and the larger of its nodes' values, and a graph by their sum and their mean.
+
+    It sees no edges unless ``hops`` is set, and never their features. The optimiser's settings have
+    no effect, and the record counts no parameters. An embedder that learns needs
+    ``train.frozen=true``. The trees are saved as tensors, and a test holds their predictions to
+    scikit-learn's.
     """
 
     preset: ClassVar[Mapping[str, Any]] = {

@@ -37,6 +37,9 @@ class ChebNet(Layered):
     Eq. 2.11 and 2.12 of Ma (2020): :math:`H' = \sum_{k=0}^{K} T_k(\tilde L) H W_k + b`, where
     :math:`\tilde L = 2 L / \lambda_{max} - I` and :math:`L = I - D^{-1/2} A D^{-1/2}`.
     As in PyG, :math:`\lambda_{max}` is taken to be its upper bound, 2.
+
+    There is no graph pooling. On a directed graph it normalises by in-degrees, so a node that
+    receives nothing sends nothing. It is tested against PyG's ``ChebConv``.
     """
 
     preset: ClassVar[Mapping[str, Any]] = {"train.lr": 0.01}

@@ -12,6 +12,9 @@ class CommonNeighbours(Baseline):
 
     Liben-Nowell and Kleinberg (2007): :math:`s(u, v) = |N(u) \cap N(v)|`. It maps pairs,
     ``[2, n]``, to scores, ``[n]``.
+
+    Its test MRRs on the ``heart-`` datasets equal those of Li et al. (2023) to both decimals, as do
+    those of ``adamic-adar`` and ``resource-allocation``. All three are tested against NetworkX.
     """
 
     @classmethod

@@ -30,6 +30,13 @@ class DEGNN(Baseline):
     :math:`\zeta` is the mean of the two ends' encodings, and an MLP on
     :math:`[h_s + h_t \| |h_s - h_t|]` gives the logit. So ``nodes``, ``[n]``, give
     ``[n, num_classes]``, and ``pairs``, ``[2, n]``, give ``[n]``.
+
+    Departures from the authors' code:
+
+    - Subgraphs keep the nearest nodes, and on links the shared neighbours first. On dense graphs
+      most then hold first neighbours only, so shortest paths say little.
+    - The authors have ``TAGConv``, layer normalisation, an MLP head and a subgraph one hop wider.
+    - Their readout of a pair adds the maximum, which is a linear function of the two terms here.
     """
 
     # Each query has a subgraph, so the large batches that links otherwise take would not fit.

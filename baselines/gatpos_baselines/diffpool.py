@@ -104,6 +104,10 @@ class DiffPool(Baseline):
 
     The auxiliary loss of a graph of :math:`n` nodes is :math:`\|A - S S^\top\|_F / n^2` plus the
     mean entropy of the rows of :math:`S`, summed over the levels. A batch has its graphs' mean.
+
+    Each graph has the losses that PyG's ``dense_diff_pool`` gives it alone; PyG's own shrink when a
+    batch is padded. The layers are mean-SAGE with batch normalisation over real nodes, without
+    scaling to unit length. No graph is left out for its size, and edge features are not used.
     """
 
     preset: ClassVar[Mapping[str, Any]] = {"train.lr": 1e-3}

@@ -79,6 +79,15 @@ class DirGNN(Baseline):
     It sees the dataset's directions whatever ``data.directed`` says.
 
     The defaults are those of the authors' comparison of directed and undirected networks.
+
+    Chameleon, Squirrel and their filtered versions have those of their ``best_hyperparams.yml``.
+    Departures: Glorot's initialisation, no self-loops, features normalised where the dataset's
+    preset says so, at most 1,500 epochs, and no GAT variant. It is tested against PyG's
+    ``DirGNNConv``.
+
+    Many programs store an undirected edge once, from its earlier node. If the nodes are sorted by
+    class, such directions give the labels away. So it declines a graph in which every edge follows
+    the order of the nodes, unless ``trust_order`` is set.
     """
 
     preset: ClassVar[Mapping[str, Any]] = {

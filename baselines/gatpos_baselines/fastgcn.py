@@ -46,6 +46,9 @@ class FastGCN(StochasticGCN):
     nodes drawn from :math:`q(u) \propto \|\hat A_{:, u}\|^2`. As in the authors' code, that norm
     is over the rows which the layer above needs. Evaluation samples nothing, and is the GCN's.
     Nodes are drawn from the whole graph, where the authors keep to the training nodes.
+
+    On a set of graphs they come from the whole batch, so raise ``samples`` to about its number of
+    nodes. It is tested against PyG's ``GCNConv``, in evaluation and as the limit of large samples.
     """
 
     preset: ClassVar[Mapping[str, Any]] = {"train.lr": 0.01, "train.weight_decay": 5e-5}

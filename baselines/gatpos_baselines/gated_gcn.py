@@ -48,6 +48,10 @@ class GatedGCN(Baseline):
     without features all start alike. A linear layer gives the output.
 
     The defaults are for the nodes of one graph. Sets of graphs have the authors' deeper network.
+
+    Departures from the authors' code: dropout acts on the first node states and on what a layer
+    adds, the three terms of a score share one bias, and the input layers have Glorot's
+    initialisation. It is tested against PyG's ``ResGatedGraphConv``.
     """
 
     preset: ClassVar[Mapping[str, Any]] = {"train.lr": 0.01, "train.weight_decay": 5e-4}

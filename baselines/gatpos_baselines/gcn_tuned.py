@@ -36,6 +36,10 @@ class TunedGCN(Baseline):
 
     Each layer is :math:`H' = \mathrm{Dropout}(\mathrm{ReLU}(\mathrm{Norm}(\hat A H W + H R + b)))`,
     and a linear layer gives the logits. The features get no dropout.
+
+    It has Glorot's initialisation. The presets for the filtered graphs and Minesweeper are those of
+    the authors' README at ``70e9af7``. Theirs for the citation graphs assume raw features, so there
+    and elsewhere ours were chosen on validation. ``gcn-tuned+EMBEDDER`` takes the same presets.
     """
 
     preset: ClassVar[Mapping[str, Any]] = {"train.lr": 0.01}

@@ -14,6 +14,9 @@ class GGNN(Baseline):
     :math:`m_v = W \sum_{u \in N(v)} h_u + b` and :math:`h'_v = \mathrm{GRU}(m_v, h_v)`, with the
     same weights at every step. The first state is a linear map of the features, where the paper
     pads them with zeros, so that the state can be narrower than they are.
+
+    It has one type and direction of edge, and a linear classifier. It is tested against PyG's
+    ``GatedGraphConv`` with tied weights.
     """
 
     preset: ClassVar[Mapping[str, Any]] = {"train.lr": 0.01}

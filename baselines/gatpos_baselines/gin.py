@@ -48,6 +48,8 @@ class GIN(Layered):
 
     With edge features it is the GINE of Hu et al. (2020): a neighbour sends
     :math:`\mathrm{ReLU}(h_u + W e_{vu})`, and there is always an input layer.
+
+    The edge term has no bias. It is tested against PyG's ``GINConv`` and ``GINEConv``.
     """
 
     preset: ClassVar[Mapping[str, Any]] = {"train.lr": 0.01}

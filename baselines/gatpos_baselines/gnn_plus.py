@@ -67,6 +67,8 @@ class GNNPlus(Baseline):
     Linear layers map the features in and the output out. The paper's model is ``gnn-plus+rwse``.
 
     The defaults are for the nodes of one graph. Sets of graphs have a deeper network.
+
+    Both are ours, and were not searched.
     """
 
     preset: ClassVar[Mapping[str, Any]] = {"train.lr": 3e-3, "train.weight_decay": 5e-4}

@@ -16,6 +16,9 @@ class GPRGNN(MLP):
     :math:`Z = \sum_{k=0}^K \gamma_k \hat A^k \mathrm{MLP}(X)`, where :math:`\hat A` is the GCN's
     adjacency. The :math:`\gamma_k` are learned, may turn negative, and start as the weights of
     personalised PageRank.
+
+    It has Glorot's initialisation. The presets follow the authors' ``Reproduce_GPRGNN.sh``, which
+    was made for other splits. At initialisation it is tested against PyG's ``APPNP``.
     """
 
     preset: ClassVar[Mapping[str, Any]] = {"train.lr": 0.01}

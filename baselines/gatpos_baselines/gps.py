@@ -105,6 +105,11 @@ class GPS(Baseline):
     themselves to each head's logits, as Graphormer's do.
 
     The defaults are for the nodes of one graph. Sets of graphs have the authors' network for ZINC.
+
+    Departures from the authors' code: ReLU everywhere, batch normalisation inside GINE's MLP, edge
+    features mapped anew in each layer, dropout on the features, and the dataset's schedule and
+    batch size. Attention is always the full softmax, so by default a graph of over about 15,000
+    nodes is declined. It is tested against PyG's ``GPSConv``.
     """
 
     preset: ClassVar[Mapping[str, Any]] = {"train.lr": 1e-3, "train.weight_decay": 5e-4}

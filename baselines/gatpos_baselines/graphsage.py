@@ -79,6 +79,9 @@ class GraphSAGE(Layered):
     The mean is over all neighbours, which is cheaper than sampling them. The other aggregators
     read a linear map of a sample: a new one in each training step, and a fixed one in evaluation.
     The paper's mini-batches are ``train.fanout``. States are not scaled to unit length.
+
+    Training is otherwise full-batch. The mean leaves out the node itself. All three aggregators are
+    tested against PyG's ``SAGEConv``.
     """
 
     preset: ClassVar[Mapping[str, Any]] = {"train.lr": 0.01}

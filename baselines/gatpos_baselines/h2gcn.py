@@ -67,6 +67,9 @@ class H2GCN(Baseline):
     :math:`R_0 = \sigma(X W_e)` and :math:`R_k = [\bar A_1 R_{k-1} \| \bar A_2 R_{k-1}]`, where
     :math:`\bar A_i` joins the nodes exactly :math:`i` hops apart and is normalised symmetrically.
     The logits are :math:`[R_0 \| \dots \| R_K] W_c`.
+
+    It has the authors' defaults, with rounds and weight decay chosen on validation from their grid.
+    On a directed graph it normalises by in-degrees.
     """
 
     # The authors' penalty is 5e-4 times the squared weights, whose gradient is twice that.

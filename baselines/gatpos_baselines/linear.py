@@ -14,6 +14,8 @@ class LinearClassifier(Baseline):
     ``[N, num_classes]``. With ``train.frozen=true``, ``linear+deepwalk`` first learns positions
     without labels and then classifies them, as Perozzi et al. (2014) do. The positions are joined
     to the features, which the view ``@featureless`` removes.
+
+    Adam with early stopping takes the place of their convex solver.
     """
 
     preset: ClassVar[Mapping[str, Any]] = {"train.lr": 0.01}

@@ -35,6 +35,9 @@ class LINKX(Baseline):
     :math:`Y = \mathrm{MLP}_f(\mathrm{ReLU}(W [h_A \| h_X] + h_A + h_X))`, with
     :math:`h_A = \mathrm{MLP}_A(A)` and :math:`h_X = \mathrm{MLP}_X(X)`. Weight decay is
     decoupled from the gradient, because the authors train with AdamW.
+
+    It has Glorot's initialisation. The presets were chosen on validation among far fewer candidates
+    than the authors' 384. It is tested against PyG's ``LINKX``.
     """
 
     preset: ClassVar[Mapping[str, Any]] = {"train.lr": 0.01, "train.weight_decay": 1e-3}

@@ -57,6 +57,8 @@ class MoNet(Layered):
     learned diagonal covariance. The pseudo-coordinates are
     :math:`c_{vu} = \tanh(B [\deg(v)^{-1/2}, \deg(u)^{-1/2}] + b)`. The paper sums over
     neighbours; the mean is PyG's choice, and keeps the output of a hub in scale.
+
+    It is tested against PyG's ``GMMConv``.
     """
 
     preset: ClassVar[Mapping[str, Any]] = {"train.lr": 0.01}

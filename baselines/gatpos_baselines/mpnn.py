@@ -53,6 +53,9 @@ class MPNN(GGNN):
     the same weights at every step. With edge features, the message is the paper's edge network,
     :math:`M_{vu} = A(e_{vu}) h_u`, where the matrix :math:`A` is an affine function of the
     features. Without them, it is a layer on both ends, :math:`\mathrm{ReLU}(U [h_v \| h_u] + c)`.
+
+    An affine edge network loses nothing for a single category, such as a bond type. The readout is
+    the harness's, and not set2set. It is tested against PyG's ``NNConv``.
     """
 
     class Config(GGNN.Config, MemoryLimit):

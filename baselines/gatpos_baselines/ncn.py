@@ -43,6 +43,13 @@ class NCN(Baseline):
     predicted are first taken out of the graph, as a held-out edge is.
 
     On a graph without features, each node adds a learned vector to its row of :math:`X W`.
+
+    That follows the authors on ogbl-ddi, and ties the model to its graph; ``node_vectors=false``
+    frees it. Without an embedder it derives nothing in advance, so it can safely take
+    ``task.supervised_edges=0``, which is the authors' protocol and can score several points more.
+
+    It is smaller than the authors' model, with one layer fewer on the sum of shared neighbours, no
+    network on those neighbours, no edge dropout and one learning rate. NCNC is not included.
     """
 
     preset: ClassVar[Mapping[str, Any]] = {"train.lr": 0.01}

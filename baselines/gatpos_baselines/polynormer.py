@@ -63,6 +63,11 @@ class Polynormer(Baseline):
 
     The local layers first train alone, and if validation selects one of those epochs, they are the
     model. The default network is smaller than the authors', which are for 7,000 nodes or more.
+
+    Departures from the authors' code: the warm-up counts steps, and training goes on from its last
+    epoch with the same output layer. Each beta starts at one half, the input layer has Glorot's
+    initialisation, and one dropout rate serves all layers. It is tested against PyG's
+    ``Polynormer`` on single graphs, since that counts a batch's padding among the keys.
     """
 
     preset: ClassVar[Mapping[str, Any]] = {

@@ -13,6 +13,9 @@ class SAGPool(NodeDropping):
     ``[N, 1]``. Each graph keeps its best :math:`\lceil kn \rceil` nodes, with the vectors
     :math:`h_v \tanh y_v` and the edges among them. This is the authors' hierarchical network, with
     the defaults of their code.
+
+    It has Glorot's initialisation, and breaks ties as ``top-k-pool`` does. It is tested against
+    PyG's ``SAGPooling``.
     """
 
     preset: ClassVar[Mapping[str, Any]] = {"train.lr": 5e-4, "train.weight_decay": 1e-4}

@@ -58,6 +58,14 @@ class SGFormer(Baseline):
     the attention's input as :math:`V`, and its GCN has only ReLU and dropout between the layers.
     The ``residual`` one, for larger graphs, learns :math:`V`, and has normalisation and residuals
     in both branches. The defaults follow the authors' run on Cora.
+
+    That run has four layers. Both branches share one dropout rate and one weight decay here, and
+    have Glorot's initialisation.
+
+    With the whole matrices scaled to length 1, the other nodes weigh at most 1 / n beside a node's
+    own 1, so attention changes little on a large graph. ``unit_length=node`` scales each row, as
+    PyG's ``SGFormer`` does, against which it is tested. PyG counts a batch's padding among the
+    keys; here a graph gets the output that it has alone.
     """
 
     preset: ClassVar[Mapping[str, Any]] = {"train.lr": 0.01, "train.weight_decay": 5e-4}

@@ -93,6 +93,9 @@ class SpectralCNN(Layered):
     :math:`g_{ij}` is a cubic spline. The splines are functions of the eigenvalue rather than of
     its rank, so that no result depends on the basis of a repeated eigenvalue. A directed graph is
     made undirected.
+
+    Each component's eigenvector of eigenvalue 0 is kept besides the ``frequencies``. A repeated
+    eigenvalue at the cut is left out whole.
     """
 
     preset: ClassVar[Mapping[str, Any]] = {"train.lr": 0.01, "train.weight_decay": 5e-5}

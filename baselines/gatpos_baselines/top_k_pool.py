@@ -35,6 +35,13 @@ class TopKPool(NodeDropping):
     scores are :math:`y = H p / \|p\|`, ``[N, 1]``. Each graph keeps its best
     :math:`\lceil kn \rceil` nodes, with the vectors :math:`h_v \tanh y_v` and the edges among them.
     The settings are those of PyG's example for PROTEINS.
+
+    It has Glorot's initialisation, and dropping nodes adds no edges. It is tested against PyG's
+    ``TopKPooling``.
+
+    Atoms with the same surroundings tie. The first is kept, and scores within 0.001% of a graph's
+    largest count as equal. So the choice depends on the order of the nodes and not on rounding. On
+    ``csl`` and ``exp``, a score above chance can come from that order.
     """
 
     preset: ClassVar[Mapping[str, Any]] = {"train.lr": 5e-4, "train.weight_decay": 0.0}

@@ -52,6 +52,9 @@ class VRGCN(StochasticGCN):
     Only the drawn nodes are computed. A node always draws itself, with :math:`R = 1`. The first
     layer sums the features of all neighbours, and dropout follows each sum, as in the paper.
     Evaluation samples nothing, and is the GCN's.
+
+    The first layer's sum is computed in each step, where the paper stores it. The history starts at
+    zero and is not saved. It declines sets of graphs.
     """
 
     preset: ClassVar[Mapping[str, Any]] = {"train.lr": 0.01}

@@ -49,6 +49,7 @@ class DatasetUnderTest:
 
 
 def loads(dataset: DatasetUnderTest) -> None:
+    """The dataset loads."""
     if not isinstance(dataset.outcome, LoadedDataset | UnsoundDataError):
         error = dataset.outcome
         raise (
@@ -57,10 +58,12 @@ def loads(dataset: DatasetUnderTest) -> None:
 
 
 def finite_features(dataset: DatasetUnderTest) -> None:
+    """Its features are finite."""
     dataset.sound_in("features", "Fill in missing values, and convert with .float().")
 
 
 def labels_in_range(dataset: DatasetUnderTest) -> None:
+    """Its classes are numbered without gaps."""
     advice = "Number the classes from 0 without gaps, as y.unique(return_inverse=True) does."
     loaded = dataset.sound_in("labels", advice)
     if not (isinstance(loaded.task, LabelledTask) and loaded.task.has_classes):
@@ -72,16 +75,19 @@ def labels_in_range(dataset: DatasetUnderTest) -> None:
 
 
 def edges_in_range(dataset: DatasetUnderTest) -> None:
+    """Its edges join nodes that exist."""
     dataset.sound_in("edges", "Map each end of an edge to its node's row of x, counted from 0.")
 
 
 def disjoint_splits(dataset: DatasetUnderTest) -> None:
+    """Each set has labelled nodes, edges or graphs, and none is in two."""
     dataset.sound_in(
         "splits", "Give each set some labelled nodes, edges or graphs, and none of them two sets."
     )
 
 
 def same_on_every_load(dataset: DatasetUnderTest) -> None:
+    """It loads alike each time."""
     first = dataset.loaded()
     # A worker's global generators are in another state than this process's.
     for generator in (random, np.random, torch.default_generator):
@@ -94,6 +100,7 @@ def same_on_every_load(dataset: DatasetUnderTest) -> None:
 
 
 def scores_in_range(dataset: DatasetUnderTest) -> None:
+    """Its metric gives scores from 0 to 1, unless it says that it is not bounded."""
     data = dataset.loaded().data
     for score in sample_scores(dataset.loaded().task):
         try:
@@ -104,6 +111,7 @@ def scores_in_range(dataset: DatasetUnderTest) -> None:
 
 
 def known_preset(dataset: DatasetUnderTest) -> None:
+    """Its preset names settings that exist."""
     check_keys(dataset.plugin.target.preset, installed())
 
 

@@ -40,6 +40,7 @@ _NOT_FINITE = "not finite"
 
 
 def shapes(subject: ComponentUnderTest) -> None:
+    """Outputs have their shapes, and a loss is one number."""
     experiment = subject.experiment()
     try:
         with experiment.seeded():
@@ -96,6 +97,7 @@ def gradients(subject: ComponentUnderTest) -> None:
 
 
 def same_seed_same_result(subject: ComponentUnderTest) -> None:
+    """Two runs from one seed agree."""
     first, second = (subject.experiment().run() for _ in range(2))
     if not _same(first.history, second.history):
         raise CheckFailed(
@@ -105,6 +107,7 @@ def same_seed_same_result(subject: ComponentUnderTest) -> None:
 
 
 def no_randomness_in_evaluation(subject: ComponentUnderTest) -> None:
+    """Two evaluations agree."""
     trainer = subject.experiment().run().trainer
     if not _same(_logits(trainer), _logits(trainer)):
         raise CheckFailed(
@@ -114,26 +117,31 @@ def no_randomness_in_evaluation(subject: ComponentUnderTest) -> None:
 
 
 def graph_is_unchanged(subject: ComponentUnderTest) -> None:
+    """No tensor of the graph is written to."""
     with _graph_watched(subject.experiment()) as experiment:
         experiment.run()
 
 
 def sparse_features(subject: ComponentUnderTest) -> None:
+    """Training stays finite on sparse features."""
     advice = "graph.features may be a SparseMatrix, with rows of zeros. Use ops.Linear, or graph.x."
     with _graph_watched(subject.experiment(sample_graph(sparse=True))) as experiment:
         _trains(experiment, advice)
 
 
 def isolated_nodes(subject: ComponentUnderTest) -> None:
+    """Training stays finite if some nodes have no edge."""
     _trains(subject.experiment(sample_graph(isolated=6)), _GUARD_DIVISIONS)
 
 
 def edgeless_graph(subject: ComponentUnderTest) -> None:
+    """Training stays finite on a graph without edges."""
     advice = f"{_GUARD_DIVISIONS} Or decline such a graph in declines_graph()."
     _trains(subject.experiment(sample_graph(isolated=NUM_NODES)), advice)
 
 
 def edge_features(subject: ComponentUnderTest) -> None:
+    """Training stays finite on a graph with edge features."""
     advice = "graph.edge_features(self_loops=...) has a row for each entry of that adjacency."
     with _graph_watched(subject.experiment(with_edge_features(sample_graph()))) as experiment:
         _trains(experiment, advice)
@@ -176,6 +184,7 @@ def no_positions(subject: ComponentUnderTest) -> None:
 
 
 def config_survives_saving(subject: ComponentUnderTest) -> None:
+    """The settings are the same after saving and loading."""
     advice = (
         "Give each setting a JSON type (number, text, boolean, tuple) and a default of that type."
     )
@@ -196,6 +205,7 @@ def config_survives_saving(subject: ComponentUnderTest) -> None:
 
 
 def weights_survive_saving(subject: ComponentUnderTest) -> None:
+    """The predictions are the same after saving and loading."""
     advice = "Keep all that training changes in parameters, buffers or get_extra_state()."
     experiment = subject.experiment()
     trained = experiment.run().trainer
@@ -209,6 +219,7 @@ def weights_survive_saving(subject: ComponentUnderTest) -> None:
 
 
 def cuda_agrees_with_cpu(subject: ComponentUnderTest) -> None:
+    """The same weights give the same logits on a GPU, or without one on a pretend card."""
     with nullcontext() if torch.cuda.is_available() else pretend_card():
         agrees_with_cpu(subject, "cuda:0")
 

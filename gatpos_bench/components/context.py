@@ -63,6 +63,8 @@ class Context:
 
 @dataclass(frozen=True, kw_only=True)
 class EmbedderContext(Context):
+    """What an embedder is told."""
+
     layers_left_out: int = 0
     """How many of its layers the embedder leaves to the refiners that follow it."""
 
@@ -73,6 +75,8 @@ class EmbedderContext(Context):
 
 @dataclass(frozen=True, kw_only=True)
 class RefinerContext(Context):
+    """What a refiner is told."""
+
     position_channels: int
     layer: int
     """The attention layer, counted from 0, that receives this refiner's output."""
@@ -81,6 +85,8 @@ class RefinerContext(Context):
 
 @dataclass(frozen=True, kw_only=True)
 class LayerContext(Context):
+    """What an attention layer is told."""
+
     in_channels: int
     position_channels: int
     """0 under the embedder ``none``."""

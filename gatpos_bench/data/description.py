@@ -87,23 +87,39 @@ class _Section(BaseModel):
 
 class FileKeys(_Section):
     file: str | None = None
+    """The table's file."""
     columns: Annotated[list[str], Field(min_length=1)] | None = None
+    """The names of the columns, if the file has no header."""
 
 
 class TableKeys(FileKeys):
     time: str | None = None
+    """The column by which to split in time."""
     categorical: list[str] = []
+    """Columns of numbers that are really names."""
     ignore: list[str] = []
+    """Columns that are not used."""
     keep: list[str] = []
+    """Columns that are ordinary features, though they look like a label or like the edges' time."""
 
 
 class LabelKeys(_Section):
     id: str = "id"
+    """The column of ids. For molecules, the default is one such as ``name`` in which no value
+    repeats, or else the SMILES."""
     label: str | Annotated[list[str], Field(min_length=1)] = "label"
+    """The column of targets, or a list of several. For molecules, the default is also the only
+    column that could be one."""
     split: str = "split"
+    """The column that says ``train``, ``val`` or ``test``."""
     missing: list[Annotated[str, Field(coerce_numbers_to_str=True)]] | None = None
+    """The values that mean no label. With ``[]``, a mark such as -1 or ``NA`` is a class."""
     separator: Annotated[str, StringConstraints(strip_whitespace=False)] | None = None
+    """What separates several labels in one cell, in which ``[]`` means none. With ``""``, nothing
+    does."""
     positive: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None
+    """Which of two classes F1 and average precision score. By default it is the rarer of two words,
+    or the larger of two numbers."""
 
     @property
     def labels(self) -> list[str]:
@@ -112,15 +128,21 @@ class LabelKeys(_Section):
 
 class NodeColumns(TableKeys, LabelKeys):
     words: str | None = None
+    """A JSON file that lists each id's words, as in ``{"7": [3, 41]}``. ``""`` turns off one that
+    was found."""
     drop_repeats: bool = False
+    """Keep the first of the rows that share an id and a label."""
 
 
 class MoleculeKeys(FileKeys, LabelKeys):
     """Molecules come in a single table, so its keys stand at the top of the file."""
 
     smiles: str | None = None
+    """The column of SMILES. By default ``smiles``, ``isomeric_smiles`` or ``canonical_smiles``."""
     folds: Literal["scaffold", "random"] | None = None
+    """``scaffold`` or ``random``. By default, by scaffold if the table allows that."""
     drop_invalid: bool = False
+    """Skip the rows whose SMILES does not parse, also in ``predict``."""
 
     @property
     def molecule_keys(self) -> set[str]:
@@ -140,25 +162,42 @@ class MoleculeKeys(FileKeys, LabelKeys):
 
 class EdgeColumns(TableKeys):
     source: str = "source"
+    """The column of the edges' first ends. ``from``, ``src``, ``id_1`` and ``node_1`` are found
+    too."""
     target: str = "target"
+    """The column of their second ends, likewise."""
     label: str | None = None
+    """A column that is 1 in the rows that are edges. Rows with 0 or -1 are skipped."""
     drop_unknown: bool = False
+    """Skip the edges to ids that the table of nodes lacks."""
 
 
 class Description(MoleculeKeys):
-    """See ``docs/your-data.md`` for the meaning of each key."""
+    """The content of a ``dataset.toml``."""
 
     name: str | None = None
+    """What the dataset is called, in place of its folder's or file's name."""
     metric: Annotated[Metric, PlainValidator(_metric)] = ACCURACY
+    """``accuracy``, ``roc_auc``, ``average_precision`` or ``f1``; ``mae`` or ``rmse`` for a
+    quantity; ``mrr`` or ``hits@K`` for links. The default suits the labels."""
     seeds: Annotated[int, Field(ge=1, le=MAX_SEEDS, strict=True)] = 1
+    """Seeds for each split. The default is 1, or 10 for a split in time."""
     directed: bool = False
+    """Keep the edges' directions."""
     bipartite: bool | None = None
+    """Whether sources and targets are two kinds of node."""
     generated: bool = False
+    """Whether a program made the data up, so that means over datasets leave it out."""
     same_graph_as: str | None = None
+    """Another dataset with the same graph. A mean counts only one of them."""
     encoding: Annotated[str, AfterValidator(_known_encoding)] = "utf-8"
+    """That of both tables, such as ``cp1252``. The default is UTF-8."""
     decimal: Literal[".", ","] | None = None
+    """The decimal mark, where the files leave it open."""
     date_format: Annotated[str, AfterValidator(_known_form)] | None = None
+    """The form of dates that are not ISO 8601 and name no month, such as ``%d/%m/%Y``."""
     cuts: tuple[float, float] | tuple[datetime | date, datetime | date] | None = None
+    """Where validation and the test begin in a split in time."""
     reading: Annotated[object, PlainValidator(_no_reading)] = None
     nodes: NodeColumns = NodeColumns()
     edges: EdgeColumns = EdgeColumns()

@@ -47,7 +47,7 @@ class _Frozen(BaseModel):
 
 
 class DatasetFacts(_Frozen):
-    """See ``docs/datasets.md`` for the definitions. Shares are means over the splits."""
+    """See ``docs/concepts/datasets.md`` for the definitions. Shares are means over the splits."""
 
     task: str = _FIRST_TASK
     task_title: str = "Node classification"

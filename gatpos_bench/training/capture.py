@@ -30,10 +30,12 @@ class Epochs:
     Warming up and capturing waste no step, so a captured run trains as an eager one does.
     """
 
-    def __init__(self, trainer: Trainer) -> None:
+    def __init__(self, trainer: Trainer, spent: int = 0) -> None:
+        """``spent`` is how many of ``train.epochs`` the network has behind it."""
         self.trainer, self.device = trainer, trainer.graph.device
+        config = trainer.config.model_copy(update={"epochs": trainer.config.epochs - spent})
         sign = trainer.task.data.metric.sign
-        self.stopping = EarlyStopping(trainer.network, trainer.config, self.device, sign)
+        self.stopping = EarlyStopping(trainer.network, config, self.device, sign)
         self.steps, self.validation = (Replays(trainer, trainer.is_capturable) for _ in range(2))
         self._draws = 0
 
@@ -45,7 +47,7 @@ class Epochs:
         """Run as many epochs as may pass before early stopping is consulted, and count them."""
         count = 1
         if self.validation.is_captured and self._draws == 1:
-            count = min(EPOCHS_PER_POLL, self.stopping.epochs_before_it_can_stop)
+            count = min(EPOCHS_PER_POLL, self.stopping.epochs_before_next_look)
         for _ in range(count):
             self.run_one()
         return count

@@ -17,6 +17,7 @@ from gatpos_bench.training.stopping import EarlyStopping
 from gatpos_bench.training.trainer import Trainer
 
 _LARGE = 1000
+_STATES = "best_state", "halfway_state"
 
 
 def progress_of(trainer: Trainer, stoppings: Sequence[EarlyStopping]) -> dict[str, Any]:
@@ -24,9 +25,12 @@ def progress_of(trainer: Trainer, stoppings: Sequence[EarlyStopping]) -> dict[st
     device, present = trainer.graph.device, Snapshot(trainer.network)
     trainings = []
     for stopping in stoppings:
-        if stopping.best_state:
-            stopping.best_state.restore(in_place=True)
-        trainings.append([stopping.tensors, _weights(trainer)])
+        states = {}
+        for name in _STATES:
+            if state := getattr(stopping, name):
+                state.restore(in_place=True)
+                states[name] = _weights(trainer)
+        trainings.append([stopping.tensors, states])
     present.restore(in_place=True)
     generators = [random.getstate(), np.random.get_state(), torch.get_rng_state(), stream_state()]
     return {
@@ -45,11 +49,12 @@ def resume(
     trainer: Trainer, stopping: EarlyStopping, progress: dict[str, Any], number: int
 ) -> None:
     """Put the training with this ``number`` back as it was. An earlier one is then finished."""
-    tensors, best = progress["trainings"][number]
+    tensors, states = progress["trainings"][number]
     for name, tensor in stopping.tensors.items():
         tensor.copy_(tensors[name])
-    _load(trainer, best)
-    stopping.best_state = Snapshot(trainer.network)
+    for name, weights in states.items():
+        _load(trainer, weights)
+        setattr(stopping, name, Snapshot(trainer.network))
     if number < len(progress["trainings"]) - 1:
         return
     _load(trainer, progress["weights"])

@@ -89,9 +89,10 @@ def fit(
 ) -> Training:
     """Train until stopped, and leave the network with the state of the selected epoch.
 
-    A cross is first trained as its control, and then once more with its positions, from the state
-    that was selected. Validation chooses between the two. A search prunes the second training
-    through ``is_hopeless``.
+    A cross is first trained as its control. It then goes on with its positions, from the state that
+    was selected or, if that came later, from halfway through ``train.epochs``. So no state has more
+    epochs behind it than the control may have. Validation chooses between the two trainings. A
+    search prunes the second through ``is_hopeless``.
     """
     network = trainer.network
     if not network.first_trains_as_control or trainer.config.epochs <= FIRST_EPOCHS:
@@ -111,9 +112,13 @@ def fit(
         return without
     without.stopping.best_state = as_control = Snapshot(network)
 
+    spent = min(without.best_epoch + 1, without.stopping.halfway)
+    if spent <= without.best_epoch and without.stopping.halfway_state:
+        without.stopping.halfway_state.restore()
+    without.stopping.halfway_state = None
     network.uses_positions = True
     trainer.restart_optimizer()
-    joined = _train(trainer, is_hopeless, observer, without.stopping)
+    joined = _train(trainer, is_hopeless, observer, without.stopping, spent=spent)
     if joined.diverged or joined.stopping.selects_better_than(without.stopping):
         selected = replace(joined, best_epoch=len(without.history) + joined.best_epoch)
     else:
@@ -133,8 +138,9 @@ def _train(
     is_hopeless: IsHopeless | None,
     observer: Observer | None = None,
     *earlier: EarlyStopping,
+    spent: int = 0,
 ) -> Training:
-    epochs = Epochs(trainer)
+    epochs = Epochs(trainer, spent)
     stopping, seconds = epochs.stopping, []
     progress = observer.progress() if observer else None
     if progress and len(earlier) < len(progress["trainings"]):
@@ -145,6 +151,8 @@ def _train(
         count = epochs.run_some()
         active = bool(stopping.active)
         seconds += [(time.perf_counter() - started) / count] * count
+        if not trainer.network.uses_positions and int(stopping.epochs) == stopping.halfway:
+            stopping.halfway_state = Snapshot(trainer.network)
         if not trainer.network.learns or (is_hopeless and is_hopeless(stopping.history)):
             break
         if observer and active:

@@ -87,7 +87,8 @@ def _outcome(trainer: Trainer, draw: Draw, may_wait: bool) -> list[list[Tensor]]
 
 
 def _copies(tensors: Iterable[Tensor]) -> list[Tensor]:
-    return [each.to_dense().float().clone() for each in tensors if each.numel()]
+    real = (torch.view_as_real(each) if each.is_complex() else each for each in tensors)
+    return [each.to_dense().float().clone() for each in real if each.numel()]
 
 
 def _agree(expected: list[Tensor], found: list[Tensor], tolerances: tuple[float, float]) -> bool:

@@ -30,6 +30,9 @@ class EarlyStopping:
         # One row more than the epochs, for the updates that come after the end.
         self._history = torch.zeros(config.epochs + 1, 3, dtype=torch.float64, device=device)
         self.best_state: Snapshot | None = None
+        self.halfway = config.epochs // 2
+        self.halfway_state: Snapshot | None = None
+        """The loop keeps it for a cross, whose positions join no later."""
         self.is_captured = False
         """Set while updates are part of a CUDA graph, and so cannot ask which epoch is best."""
 
@@ -60,10 +63,12 @@ class EarlyStopping:
         return has_waited & (self.epochs >= self.config.min_epochs)
 
     @property
-    def epochs_before_it_can_stop(self) -> int:
-        """Unless training diverges. It waits for the device."""
+    def epochs_before_next_look(self) -> int:
+        """Until it is halfway, or can stop without diverging. It waits for the device."""
         patience_ends = max(int(self._last_progress) + self.config.patience, self.config.min_epochs)
-        return min(patience_ends, self.config.epochs) - int(self.epochs)
+        epochs = int(self.epochs)
+        next_mark = self.halfway if epochs < self.halfway else self.config.epochs
+        return min(patience_ends, next_mark) - epochs
 
     def selects_better_than(self, earlier: EarlyStopping) -> bool:
         """Whether its selected epoch would also be selected among those of both trainings."""
@@ -73,7 +78,7 @@ class EarlyStopping:
 
     @property
     def tensors(self) -> dict[str, Tensor]:
-        """All that it knows, but the best state."""
+        """All that it knows, but the states."""
         return {name: value for name, value in vars(self).items() if isinstance(value, Tensor)}
 
     @property

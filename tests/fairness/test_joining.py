@@ -7,7 +7,7 @@ import torch
 from torch_geometric.nn import SGConv
 
 from gatpos_bench import ops
-from gatpos_bench.components import AttentionLayer, Baseline, Graph
+from gatpos_bench.components import AttentionLayer, Baseline, Embedder, Graph
 from gatpos_bench.data.paths import dataset_in_memory
 from gatpos_bench.ops.joined import join
 from gatpos_bench.registry.models import Model
@@ -71,14 +71,33 @@ def test_the_first_training_is_the_same_whatever_the_positions_are(dataset):
         values = {"train.epochs": 8, "train.shuffle_positions": is_shuffled}
         result = experiment_of("gcn+rwse", dataset, values).run()
         assert result.epochs_as_control == 8
-        return result.history.split(8)
+        return result.history[:8], result.history[8:12]
 
     (first, second), (same, other) = history(False), history(True)
     assert torch.equal(first, same)
     assert (second[:, :2] != other[:, :2]).all()
 
 
-def test_each_training_of_a_cross_has_the_controls_epochs_and_patience():
+@pytest.mark.parametrize("epochs", [20, 21])
+def test_no_state_of_a_cross_has_more_epochs_behind_it_than_its_control_may_have(epochs):
+    """Positions of zero would otherwise gain whatever a longer training does."""
+
+    class Zeros(Embedder):
+        out_channels = 1
+
+        def forward(self, graph):
+            return torch.zeros(graph.num_nodes, 1)
+
+    values = {"train.epochs": epochs, "train.select": "loss", "train.lr": 1e-3}
+    trial = experiment_of("linear+zeros", values=values, registry=registry_with(zeros=Zeros))
+    first, second = trial.run().history[:, 1].split(epochs)
+    assert len(second) == epochs - 10
+    assert first.argmin() == epochs - 1
+    assert first[9] > second[0] > first[11]
+    assert abs(second[-1] - first[-1]) < 0.2 * (first[9] - first[-1])
+
+
+def test_each_training_of_a_cross_has_the_controls_patience():
     values = {"train.lr": 1e-12, "train.patience": 4, "train.min_epochs": 7}
     assert len(experiment_of("linear", values=values).run().history) == 7
     assert len(experiment_of("linear+degree", values=values).run().history) == 7 + 7
@@ -235,10 +254,10 @@ def test_a_channel_that_was_constant_in_training_is_not_blown_up(values):
 
 
 def test_a_search_reads_the_epochs_in_which_positions_count():
-    experiment = experiment_of("gcn+rwse", values={"train.epochs": 12})
+    experiment = experiment_of("gcn+rwse", values={"train.epochs": 16})
     result = replace(experiment, tuning=TuningRun("loss", thresholds=((7, 0.0),))).run()
-    assert len(result.history) == 12 + 7
-    assert torch.equal(result.telling_history, result.history[12:])
+    assert len(result.history) == 16 + 7
+    assert torch.equal(result.telling_history, result.history[16:])
 
 
 def test_an_adoption_gets_the_first_losses_of_a_cross_from_five_epochs():

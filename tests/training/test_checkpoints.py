@@ -87,11 +87,11 @@ def test_killed_twice_it_ends_as_an_undisturbed_trial(attempt, tmp_path, dataset
     undisturbed, epochs = attempt(trial)
     trial = replace(trial, out=str(tmp_path))
     # A cross has five epochs of trial first, so the kills land in both of its trainings.
-    most = 13 if epochs > 12 else 4
+    most = 12 if epochs > 12 else 4
     assert [attempt(trial, most), attempt(trial, most)] == [(None, most)] * 2
     resumed, rest = attempt(trial)
     assert resumed == undisturbed
-    assert rest <= epochs - 8
+    assert rest <= epochs - 7
 
 
 def test_a_checkpoint_of_other_code_or_a_damaged_one_is_not_used(attempt, tmp_path):

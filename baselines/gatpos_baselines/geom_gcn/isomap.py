@@ -23,6 +23,15 @@ class GeomGCNIsomap(GeomGCN):
     Pei et al. (2020), with the landmark Isomap of de Silva and Tenenbaum (2002): classical
     scaling of the shortest-path distances among the landmarks, and triangulation of the other
     nodes. It is the Isomap of Tenenbaum et al. (2000) on a component no larger than ``landmarks``.
+
+    Each component is embedded by itself. In a symmetric one, rounding chooses the orientation of
+    the axes, so another machine can give its edges other relations.
+
+    All three Geom-GCNs have nine relations, as in the authors' code: a node itself, and four
+    quadrants each for its neighbours and its latent neighbours. These are the closest pairs in the
+    embedding, as many as the graph has edges, with ties broken at random. A pair that is also an
+    edge counts as latent. The weight decay is the 5e-6 of the authors' scripts, since the thesis's
+    5e-5 keeps the model from fitting.
     """
 
     capturable = True

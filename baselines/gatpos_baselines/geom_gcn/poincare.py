@@ -30,6 +30,9 @@ class GeomGCNPoincare(GeomGCN):
     on :math:`-\log (e^{-d(u, v)} / \sum_{v'} e^{-d(u, v')})` for each edge :math:`(u, v)`, where
     :math:`v'` is :math:`v` or a sampled non-neighbour of :math:`u`. The embedding's settings are
     the defaults of gensim's implementation.
+
+    Negatives are uniform, and there is no regulariser. Latent neighbours go by hyperbolic distance.
+    The network is that of ``geom-gcn-i``.
     """
 
     capturable = True

@@ -23,6 +23,9 @@ class GeomGCNStruc2vec(GeomGCN):
     Layer :math:`k` of a context graph joins two nodes with weight :math:`e^{-f_k(u, v)}`, where
     :math:`f_k` compares the degrees found up to :math:`k` hops from each. Skip-gram on walks
     through the layers places the nodes. The walks' sizes are the defaults of the authors' code.
+
+    Degrees within 10% of each other count as equal, and neighbours' degrees break ties. One pass of
+    negative sampling replaces the hierarchical softmax. The network is that of ``geom-gcn-i``.
     """
 
     capturable = True

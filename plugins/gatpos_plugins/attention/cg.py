@@ -23,6 +23,10 @@ class CGAttention(CNNAttention):
     """As cnn, with positions updated between layers by a mean-GraphSAGE layer.
 
     Ma (2020), eq. 3.10 and 3.11. The positions' receptive field grows with the features'.
+
+    The labels alone train that layer, even under ``train.frozen``. It takes the place of the
+    embedder's second layer. Eq. 3.10 has a mistake in its indices, so this follows the thesis's
+    text.
     """
 
     capturable = True

@@ -60,6 +60,11 @@ class CMLAttention(CNNAttention):
     """As cnn, with the positions of layer l trained to predict the nodes l hops away.
 
     Ma (2020), eq. 3.12 and 3.13. Each step samples as many such pairs as the graph has edges.
+
+    A dense layer updates the positions, in place of the embedder's second layer. The pairs are
+    drawn uniformly among those exactly l hops apart within one graph, or from a fixed uniform
+    sample if there are over four million. Eq. 3.13 has a mistake in its indices, so this follows
+    the thesis's text.
     """
 
     capturable = True

@@ -17,6 +17,13 @@ class CNNAttention(AttentionLayer):
 
     Edge features add :math:`b^\top e_{vu}` inside the LeakyReLU, and :math:`V e_{vu}` to the
     message.
+
+    The name is from the thesis's GAT-POS-CNN. It is no convolutional network: ``cnn+none`` is a
+    GAT with residuals. It cannot learn where all nodes have the same features, since a weighted
+    mean of equal messages is the same under any weights.
+
+    It is tested against PyG's ``GATConv`` with ``edge_dim``, which has no edge term in its
+    messages.
     """
 
     capturable = True

@@ -26,6 +26,12 @@ class CRFAttention(CNNWithNodeScores):
 
     Belief propagation on this star is exact, and linear in the edges. At :math:`J = 0` the layer
     is ``cnn``, and edge features reach its scores and messages as they do there.
+
+    The thesis gives no equations, so these are ours, after Kim et al. (2017). A star has no edges
+    between neighbours, so without positions the layer is still bounded by the 1-WL test. The hub's
+    bias starts at 1, because an undecided hub gives the couplings almost no gradient. To see what
+    the coupled gates add, compare ``crf+none`` with ``cnn+none``. It is tested against the
+    enumeration of all states.
     """
 
     capturable = True

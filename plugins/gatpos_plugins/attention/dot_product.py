@@ -16,6 +16,9 @@ class DotProductAttention(AttentionLayer):
         \qquad h'_v = \sum_u \alpha_{vu} W h_u
 
     Edge features add one term, :math:`V e_{vu}`, to both key and message (Shi et al. 2021).
+
+    It has no output projection, feed-forward block or layer normalisation of its own. It is tested
+    against PyG's ``TransformerConv``.
     """
 
     capturable = True

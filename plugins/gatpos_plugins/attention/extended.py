@@ -50,6 +50,18 @@ class ExtendedAttention(CNNWithNodeScores):
 
     The separate one takes a softmax over :math:`F(v)` and another over the rest, and gives the
     first the share :math:`\sigma(\beta)`. A pair from :math:`F(v)` has no edge features.
+
+    The thesis gives no equations, so these are ours. Its control is ``extended+random``, since a
+    comparison with ``cnn`` would mix two effects: attending to more nodes, and choosing them by
+    position. Judge it on the filtered Chameleon and Squirrel, since on the originals a node's
+    nearest nodes are its duplicates.
+
+    - No gradient passes through the search. Its lists are restored with the best epoch and saved.
+      Fixed positions are searched once, a new graph gets its own lists, and a batch is searched
+      within each graph.
+    - Ties are broken by a fixed scrambling of the nodes' numbers. Under ``degree`` or ``rwse``, the
+      output therefore depends on the order of the nodes.
+    - The search compares all pairs, so a graph of over 100,000 nodes is declined.
     """
 
     sparse_input = True

@@ -16,6 +16,9 @@ class GATv2Attention(AttentionLayer):
 
     Unlike GAT's, this score can depend on how two positions lie to each other. Edge features
     add :math:`V_k e_{vu}` inside the LeakyReLU, and :math:`V e_{vu}` to the message.
+
+    The score has no biases, and source and target have separate weights. It is tested against PyG's
+    ``GATv2Conv``, which has no edge term in its messages.
     """
 
     capturable = True

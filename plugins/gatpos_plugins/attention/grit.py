@@ -33,6 +33,15 @@ class GRITAttention(AttentionLayer):
 
     The paper adds a node's position to its features once, and its residual carries the sum. So the
     first layer joins :math:`p_v` to :math:`h_v`, and adds a projection of it to :math:`h'_v`.
+
+    Cross it with ``rrwp``. It stores several vectors for each pair, so it needs more memory than
+    the other layers. Departures from the paper:
+
+    - A pair's state enters the message without a matrix of its own, since the output projection
+      comes next and does that job.
+    - The signed root is smoothed to x / sqrt(abs(x) + 0.01), and logits are clamped to ±5 as in the
+      authors' code.
+    - The gate's bias starts at 1, and the degree scaler as the identity.
     """
 
     capturable = True

@@ -16,6 +16,9 @@ class TransformerAttention(AttentionLayer):
 
     The harness's residual carries :math:`h` alone, as it does for every layer. Edge features
     enter as they do in ``cnn``.
+
+    Despite the name, which is the thesis's, a node attends only to its neighbours, unless
+    ``stack.neighbourhood=all``.
     """
 
     capturable = True

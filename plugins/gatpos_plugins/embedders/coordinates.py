@@ -8,6 +8,8 @@ class Coordinates(Embedder):
 
     Ma (2020), section 5.2, asks how learned positions compare with the fixed encodings that
     sequences, grids and trees have. These are handed on unchanged, ``[N, k]``.
+
+    It declines a dataset without coordinates.
     """
 
     capturable = True

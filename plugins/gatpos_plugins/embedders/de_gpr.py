@@ -29,6 +29,9 @@ class GeneralisedPageRank(FixedEmbedder):
 
     Each anchor's scores are scaled to a mean square of 1, and edges count in both directions.
     ``degnn`` is the method itself.
+
+    The anchors are those of ``de-spd``. The weights of the steps are PageRank's, and are not
+    learned.
     """
 
     capturable = True

@@ -34,6 +34,9 @@ class AnchorDistances(FixedEmbedder):
     Beyond 12 steps, distances share bands that each reach a quarter further than the last, so a
     long graph needs few channels. One more band is for the nodes of other components. Edges count
     in both directions. ``degnn`` is the method itself.
+
+    The anchors are the nodes of highest degree, no two adjacent, and they stay the same when the
+    graph grows.
     """
 
     capturable = True

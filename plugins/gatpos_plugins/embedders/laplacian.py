@@ -26,6 +26,10 @@ class LaplacianEigenvectors(StructuralEmbedder):
     Each component has a zero eigenvalue, and all are passed over. Edges count in both directions.
     Channels are zero where the graph has too few eigenvectors. In a set, each graph has its own
     eigenvectors, its own :math:`N` and its own random signs.
+
+    Random signs are off on a single graph, since training and test then see the same vectors. The
+    basis of a repeated eigenvalue is fixed by ``laplacian_eigenpairs``, so it is the same on every
+    machine, but changes if the nodes are renumbered.
     """
 
     capturable = True

@@ -16,6 +16,9 @@ class LINE(TableEmbedder):
     half :math:`f` raises :math:`\sigma(f_u^\top f_v)`, and the second half :math:`s` raises
     :math:`\sigma(c_u^\top s_v)` with context vectors :math:`c`, both against noise nodes.
     Edges count in both directions.
+
+    Departures from the paper: both halves train at once and are joined without normalising, and
+    nodes of low degree get no added neighbours.
     """
 
     capturable = True

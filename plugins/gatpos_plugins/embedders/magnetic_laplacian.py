@@ -18,6 +18,9 @@ class MagneticLaplacian(HeatEmbedder):
     An eigenvector's phase is arbitrary, so as in Huang et al. (2025) a model gets functions of
     :math:`L_q` and not its eigenvectors. They are those of ``heat-kernel``, and a pair has their
     real parts and then their imaginary ones. If no edge has a direction, the latter are 0.
+
+    It takes graphs of up to 5,500 nodes. Like ``dir-gnn``, it declines directions that follow the
+    order of the nodes.
     """
 
     capturable = True

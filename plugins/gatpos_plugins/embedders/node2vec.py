@@ -17,6 +17,8 @@ class Node2Vec(WalkEmbedder):
     steps to a neighbour :math:`x` with weight :math:`1/p`, :math:`1` or :math:`1/q` when
     :math:`x` is 0, 1 or 2 hops from :math:`t`. The sizes are those of the paper's experiments,
     and :math:`p` and :math:`q` those with which it finds communities.
+
+    Unlike the authors, we do not search these two for each dataset.
     """
 
     capturable = True

@@ -22,6 +22,10 @@ class PEARL(Embedder):
 
     Training draws new noise in each step. In evaluation a node's noise is fixed by its number
     within its graph. There is no auxiliary loss, so the labels alone train it.
+
+    Departures from the paper: the filter is a polynomial in the normalised adjacency and not in the
+    Laplacian, and samples are averaged where the authors' code sums them. A graph or batch whose
+    activations would take over 1 GB is declined.
     """
 
     capturable = True

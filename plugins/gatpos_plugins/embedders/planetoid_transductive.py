@@ -12,6 +12,11 @@ class PlanetoidTransductive(SkipGramEmbedder):
 
     Ma (2020), eq. 3.5, after Yang et al. (2016): :math:`p^t_v = \sigma(W^t p^{t-1}_v)` from a
     one-hot :math:`p^0_v`, with no activation after the last layer.
+
+    It is trained with the skip-gram loss of eq. 3.8, as are ``planetoid-i`` and ``sage``. Unlike
+    the thesis's, their layers have biases, and the loss is a mean over pairs. On a set of graphs,
+    negatives come from the whole batch. A table that starts as small as Glorot's scores lower in
+    validation.
     """
 
     capturable = True

@@ -15,6 +15,8 @@ class RandomPositions(FixedEmbedder):
     owes its gain to naming the nodes (Sato et al. 2021, Abboud et al. 2021), not to placing them.
     On a set of graphs it is drawn afresh in each step, as in those papers. A model would otherwise
     learn the training graphs' noise by heart.
+
+    In evaluation there, a node's noise is fixed by its number within its graph.
     """
 
     capturable = True

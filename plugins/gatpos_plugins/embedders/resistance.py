@@ -27,6 +27,8 @@ class Resistance(Embedder):
     It falls with each further path, and is 1 on an edge only if that is a bridge. As in the paper,
     a model gets it through Gaussian basis functions. Here they are fixed, and evenly spaced in
     :math:`\log(1 + R)`. A last channel marks a pair with no path. Nodes get no position.
+
+    It takes graphs of up to 11,000 nodes.
     """
 
     capturable = True

@@ -24,6 +24,9 @@ class RRWP(WalkProbabilityEmbedder):
         P_{vu} = (I, M, M^2, \dots, M^K)_{vu}
 
     A node's own position is :math:`P_{vv}` without the constant first channel, which is ``rwse``.
+
+    A pair's chances are not standardised. Pairs other than edges are served on graphs of up to
+    7,900 nodes.
     """
 
     capturable = True

@@ -16,6 +16,11 @@ class RWSE(WalkProbabilityEmbedder):
     It describes a node's surroundings, such as the cycles through it, and not where it is. The
     chances differ little between nodes, so each channel is standardised, where Rampášek et al.
     (2022) use batch normalisation.
+
+    Two nodes that a symmetry swaps get the same position. Walks start from 128 nodes at a time, so
+    memory is linear in the graph. Time grows as nodes times edges times steps, and a graph that
+    needs over 10^12 multiplications is declined. With ``directed``, messages still pass both ways
+    unless ``data.directed`` is set.
     """
 
     capturable = True

@@ -13,6 +13,9 @@ class SAGE(SkipGramEmbedder):
     :math:`p^t_v = \sigma(W^t [p^{t-1}_v \| \mathrm{mean}_{u \in N(v)} p^{t-1}_u])` from
     :math:`p^0_v = x_v`, with no activation after the last layer. The loss draws a node towards its
     neighbours or, as in Hamilton et al., towards the nodes of short random walks from it.
+
+    Each edge then begins a walk of 1 to ``walk_steps`` steps, whose ends form a pair. A walk that
+    returns to its start is replaced by the edge.
     """
 
     capturable = True

@@ -28,6 +28,11 @@ class SDNE(Embedder):
     where :math:`b_{vu}` is :math:`\beta` on an edge and 1 elsewhere (the thesis's text swaps the
     two). Each step estimates the first sum from a batch of rows. The harness's weight decay is
     the paper's regulariser. Edges count in both directions.
+
+    There is no deep-belief pretraining; the weights start from Glorot's initialisation with gain 4.
+    Frozen positions are pretrained without weight decay by default, and so without a regulariser.
+    Of 0.1, 1 and 10, no ``alpha`` was best in validation on both Cora and Chameleon, so the default
+    is the middle one.
     """
 
     capturable = True

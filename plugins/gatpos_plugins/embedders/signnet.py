@@ -22,6 +22,10 @@ class SignNet(StructuralEmbedder):
 
     The eigenvectors are those of ``laplacian``. One that a small graph lacks gives zeros. There is
     no auxiliary loss, so the labels alone train it.
+
+    The GIN sees neither eigenvalues nor features, and both signs share its batch normalisation. The
+    output does depend on the basis of a repeated eigenvalue. A graph or batch whose activations
+    would take over 1 GB is declined.
     """
 
     capturable = True

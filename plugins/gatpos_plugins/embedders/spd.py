@@ -28,6 +28,8 @@ class ShortestPaths(Embedder):
 
     Nodes get no position, and all edges get the same. So it tells a model something only on links,
     under ``stack.neighbourhood=all``, and in ``gps``.
+
+    It takes graphs of up to 31,000 nodes.
     """
 
     capturable = True

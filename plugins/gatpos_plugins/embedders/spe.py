@@ -29,6 +29,8 @@ class SPE(Embedder):
 
     It uses all eigenvectors, so no choice of signs or bases matters. Here the sum is a mean over
     the node's connected component, and :math:`P` is also given as the pairs' positions.
+
+    It learns on all pairs, so it suits only small graphs.
     """
 
     equivariant = True

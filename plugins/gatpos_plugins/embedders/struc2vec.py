@@ -14,6 +14,8 @@ class Struc2vec(WalkEmbedder):
     Ribeiro et al. (2017), with its three optimisations. Layer :math:`k` of a context graph joins
     two nodes with weight :math:`e^{-f_k(u, v)}`, where :math:`f_k` compares the degrees found up
     to :math:`k` hops from each. Skip-gram on walks through the layers gives ``[N, width]``.
+
+    The walks are those of ``geom-gcn-s``, and the table is trained as that of ``deepwalk`` is.
     """
 
     capturable = True
