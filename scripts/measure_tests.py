@@ -4,7 +4,7 @@ Usage: python scripts/measure_tests.py FOLDER
 
 A row that has several seeds is compared with itself under other seeds, so any verdict is a false
 alarm. Adding a gain to one side gives the power. Simulations then compare two models that
-are equally good. docs/statistics.md shows the tables.
+are equally good. docs/concepts/statistics.md shows the tables.
 """
 
 from __future__ import annotations

@@ -34,7 +34,7 @@ def follow(cli, pip_install, monkeypatch):
                 for line in code.splitlines():
                     run(line)
             else:
-                assert language == "console", "a file must begin with its name"
+                assert language in ("console", "text"), "a file must begin with its name"
         return [x for x in vars(module).values() if isinstance(x, type) and x.__module__ == "page"]
 
     def run(line):

@@ -38,7 +38,8 @@ def table(
         Option(metavar="PATH", help="A .tex or .md file.", show_default="standard output"),
     ] = None,
     format: Annotated[
-        str | None, Option(metavar="latex|markdown", show_default="the file's, or latex")
+        str | None,
+        Option(metavar="latex|markdown", help="Of the text.", show_default="the file's, or latex"),
     ] = None,
     label: Annotated[
         str | None, Option(help="For references.", show_default="tab: and the file's name")

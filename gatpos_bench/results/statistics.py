@@ -64,9 +64,11 @@ class Comparison:
     dataset: str | None
     """None for a mean over datasets."""
     splits: int
+    """How many the two rows share."""
     gain: float
     low: float | None = None
     high: float | None = None
+    """With ``low``, the 95% interval. Larger gains are excluded."""
     p_value: float | None = None
     p_holm: float | None = None
     """Corrected for the task's datasets that both rows have. It has no say in the verdict."""
@@ -74,6 +76,7 @@ class Comparison:
     """The gap that these splits or seeds would have needed to give a verdict."""
     verdict: Verdict = Verdict.NONE
     note: str = ""
+    """Why there is no verdict, why a dataset is in no mean, and whether trials are missing."""
     task: str | None = None
     metric: str | None = None
     over: Literal["splits", "seeds"] = "splits"

@@ -64,6 +64,7 @@ class LinkConfig(Config):
 
     negatives: Annotated[PositiveInt, Choice(1, 3)] = 1
     """Pairs that are not training edges, drawn afresh for each edge in each epoch."""
+    # These two shares had the best mean validation score of four pairs, on four graphs.
     supervised_edges: Annotated[float, Field(ge=0, lt=1)] = 0.3
     """The share of the edges that training predicts, and from which nothing is derived.
 
@@ -129,7 +130,8 @@ class LinkPrediction(Task):
         "train.patience": 50,
         "train.min_epochs": 200,
     }
-    # From degrees alone a model learns slowly, with further plateaus of over 100 epochs.
+    # From degrees alone a model learns slowly, with further plateaus of over 100 epochs. On ns,
+    # its validation score gains nothing from a patience above 200.
     preset_on_constant_features: ClassVar[Mapping[str, Any]] = {
         **Task.preset_on_constant_features,
         "train.patience": 200,

@@ -19,6 +19,8 @@ SUBCLASS = "from gatpos_baselines.mlp import MLP\nclass Mine(MLP):\n    'My mode
         ("--models gcnn", "Did you mean 'gcn'?"),
         ("--models cnn+planetoid_t", "Did you mean 'cnn+planetoid-"),
         ("--models GATPOS-C-PT", "Did you mean 'GAT-POS-C-PT'?"),
+        ("--models gcn+wavelet", "list` shows what there is"),
+        ("--all --set train.gamma=1", "list` shows what there is"),
         ("--models 'zz*'", "no model matches"),
         ("--models gcn --datasets cora,chamelon", "Did you mean 'chameleon'?"),
         ("--models gcn --datasets ''", "--datasets is empty"),

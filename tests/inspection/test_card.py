@@ -115,5 +115,5 @@ def test_a_wrong_name_or_setting_is_refused(embedder, settings, message):
 
 @pytest.mark.usefixtures("few_pairs")
 def test_the_page_can_be_followed(follow, capsys):
-    follow("inspecting.md")
+    follow("guides/inspecting.md")
     assert "Reads degree      100%" in capsys.readouterr().out

@@ -1,4 +1,4 @@
-"""No edit changes a built-in model's results unnoticed. docs/architecture.md says what to do."""
+"""No edit changes a built-in model's results unnoticed. CONTRIBUTING.md says what to do."""
 
 import pytest
 

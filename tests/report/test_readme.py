@@ -110,6 +110,7 @@ def test_the_findings_quote_the_records(published):
 
 def test_a_model_is_seldom_found_to_differ_from_itself(published):
     measured = list(runpy.run_path(ROOT / "scripts/measure_tests.py")["against_itself"](published))
-    assert table_rows(text_of("docs/statistics.md"), "**A model against itself.**") == measured
+    page = text_of("docs/concepts/statistics.md")
+    assert table_rows(page, "**A model against itself.**") == measured
     in_use = [test for test in measured if test["Test"].endswith("as in use")]
     assert max(float(test["False alarms"].strip("%")) for test in in_use) <= 5
