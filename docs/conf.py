@@ -10,6 +10,7 @@ copyright, version = author, version_of("gatpos-bench")
 
 root_doc = "docs/index"
 include_patterns = ["*.md", "docs", "docs/**", "leaderboards", "leaderboards/**"]
+include_patterns += ["examples", "examples/*", "examples/*/README.md"]
 exclude_patterns = ["leaderboards/quick"]
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon", "sphinx_copybutton"]
 myst_enable_extensions = ["dollarmath"]
@@ -33,3 +34,9 @@ def setup(app):
     from pygments.lexers.special import TextLexer
 
     app.add_lexer("csv", TextLexer)
+    app.connect("source-read", _with_literal_paths)
+
+
+def _with_literal_paths(app, page, source):
+    """A file such as ``cora%40links.md`` is linked as ``cora%2540links.md``, as a URL must be."""
+    source[0] = source[0].replace("%25", "%")

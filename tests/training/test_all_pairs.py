@@ -6,7 +6,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from gatpos_baselines.within_graphs import softmax_attention
+from gatpos_bench import ops
 from gatpos_bench.components import Graph, all_pairs, count_pairs
 from gatpos_bench.tasks.links import LinkPrediction
 from gatpos_plugins.embedders.spe import SPE
@@ -59,7 +59,8 @@ def test_a_bias_is_added_to_the_logits_of_its_pair(sizes):
     q, k, v = torch.randn(3, graphs.num_nodes, 2, 4)
     bias = torch.randn(count_pairs(graphs), 2, requires_grad=True)
     weights = masked_softmax((q[:, None] * k).sum(3) / 2 + dense(bias, graphs), graphs)
-    ours, theirs = softmax_attention(q, k, v, graphs, 0.0, bias), (weights.unsqueeze(3) * v).sum(1)
+    ours = ops.attention_within_graphs(torch.stack([q, k, v], 1), graphs.graph_sizes, bias=bias)
+    theirs = (weights.unsqueeze(3) * v).sum(1)
     assert_close(ours, theirs)
     assert_close(*(torch.autograd.grad(each.square().sum(), bias) for each in (ours, theirs)))
 
