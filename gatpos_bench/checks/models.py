@@ -227,6 +227,7 @@ def cuda_agrees_with_cpu(subject: ComponentUnderTest) -> None:
 def agrees_with_cpu(subject: ComponentUnderTest, device: str) -> None:
     advice = "Keep tensors in parameters or buffers, and make new ones with device=graph.device."
     try:
+        graph_is_unchanged(subject)
         on_cpu = subject.experiment().run().trainer
         again = restore(subject.experiment(), weights_of(on_cpu.network))
         is_sound = _same(_logits(on_cpu), _logits(again)) and _logits(on_cpu).isfinite().all()

@@ -131,11 +131,14 @@ def _is_too_long(plan: Plan, lines: float) -> bool:
 
 
 def _show_ranks(plan: Plan, results: Leaderboard) -> None:
-    """All embedders in order, the best of the other kinds, and each outside plugin's place."""
+    """All embedders in order, the best of the other kinds, and each outside plugin's place.
+
+    They are ranked on the run's own datasets, where a plugin has met the same data as the rest.
+    """
     parts = {part for grid in plan.grids for model in grid.models for part in model.parts}
     outside = {part.name for part in parts if part.package != OWN_PACKAGE}
-    tasks, found = {facts.task for facts in plan.datasets.values()}, rankings(results)
-    for ranking in (each for each in found if each.task in tasks):
+    found = rankings(results.without(set(results.datasets).difference(plan.datasets)))
+    for ranking in found:
         standings = ranking.standings
         shown = standings if ranking.kind is Kind.EMBEDDER else standings[:_BEST_SHOWN]
         names = ", ".join(

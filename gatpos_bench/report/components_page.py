@@ -16,7 +16,7 @@ from gatpos_bench.results.scale import PERCENT
 
 PATH = "components.md"
 UNIT = "percent of the headroom, which is the distance from a constant prediction to a perfect one"
-_MOST_PAIRINGS = 8
+_MOST_PAIRINGS = _MOST_COLUMNS = 7
 
 
 def render(results: Leaderboard, rankings: Sequence[Ranking]) -> markdown.Page:
@@ -25,10 +25,7 @@ def render(results: Leaderboard, rankings: Sequence[Ranking]) -> markdown.Page:
         (title, [_section(ranking, cards) for ranking in own])
         for title, own in groupby(rankings, lambda ranking: ranking.title)
     ]
-    shown = {each.component for ranking in rankings for each in ranking.standings}
-    cards_shown = Table.of(
-        (_card(cards[name]) for name in sorted(shown & cards.keys())), left=["Embedder"]
-    )
+    cards_shown = Table.of((_card(cards[name]) for name in sorted(cards)), left=["Embedder"])
     return markdown.page(
         PATH, "Components", "components.md", tasks=tasks, cards=cards_shown, UNIT=UNIT
     )
@@ -39,7 +36,7 @@ def table_of(ranking: Ranking, cards: Mapping[str, ReportCard] | None = None) ->
     lines = (
         {
             name: each.component,
-            "Rank": rank,
+            "Rank": rank if 2 * each.datasets >= len(ranking.counted) else f"({rank})",
             "Gain" if ranking.kind is Kind.EMBEDDER else "Above the mean": percent(each.effect),
             "95% interval": interval(each),
             "Datasets": each.datasets,
@@ -80,13 +77,17 @@ def interval(standing: Standing) -> str:
 
 
 def _section(ranking: Ranking, cards: Mapping[str, ReportCard]) -> dict[str, object]:
-    is_embedder = ranking.kind is Kind.EMBEDDER
+    is_embedder, kind = ranking.kind is Kind.EMBEDDER, ranking.kind.capitalize()
+    datasets = [*ranking.counted, *ranking.left_out]
     return {
         "kind": ranking.kind,
         "table": table_of(ranking, cards if is_embedder else None),
         "scope": scope_of(ranking),
         "plot": ComponentPlot.of(ranking) if is_embedder else None,
-        "by_dataset": Table.of(_by_dataset(ranking), left=[ranking.kind.capitalize()]),
+        "by_dataset": [
+            Table.of(_by_dataset(ranking, datasets[i : i + _MOST_COLUMNS]), left=[kind])
+            for i in range(0, len(datasets) if datasets[1:] else 0, _MOST_COLUMNS)
+        ],
         "pairings": [
             f"{each.model} on {each.dataset} ({percent(each.excess.gain)})"
             for each in (ranking.pairings[:_MOST_PAIRINGS] if is_embedder else ())
@@ -95,15 +96,14 @@ def _section(ranking: Ranking, cards: Mapping[str, ReportCard]) -> dict[str, obj
     }
 
 
-def _by_dataset(ranking: Ranking) -> Iterator[dict[str, object]]:
+def _by_dataset(ranking: Ranking, datasets: Sequence[str]) -> Iterator[dict[str, object]]:
     """Also the components that have run only on datasets that are in no mean."""
-    names = [each.component for each in ranking.standings]
-    names += sorted(
-        {name for fit in ranking.on_datasets.values() for name in fit.components} - {*names}
-    )
-    for name in names if len(ranking.on_datasets) > 1 else ():
+    fits = {dataset: ranking.on_datasets[dataset] for dataset in datasets}
+    places = {each.component: place for place, each in enumerate(ranking.standings)}
+    names = {name for fit in fits.values() for name in fit.components}
+    for name in sorted(names, key=lambda name: (places.get(name, len(places)), name)):
         line: dict[str, object] = {ranking.kind.capitalize(): name}
-        for dataset, fit in ranking.on_datasets.items():
+        for dataset, fit in fits.items():
             line[dataset] = ""
             if name in fit.components:
                 value, estimate = fit.weighted(ranking.weights_for(name, fit))

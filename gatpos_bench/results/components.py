@@ -79,6 +79,11 @@ class Ranking:
         """The datasets that are in no mean, with the reasons. If all would be, they all count."""
         facts = {name: self.facts[name] for name in self.evidence}
         reasons = unfit(facts) if len(unfit(facts)) < len(facts) else {}
+        # What a few components did on a dataset would otherwise be credited to all the others.
+        sizes = {name: len(_names(self.evidence[name])) for name in facts if name not in reasons}
+        reasons |= {
+            k: f"too few {self.kind}s" for k, n in sizes.items() if 2 * n < max(sizes.values())
+        }
         return reasons | repeats({k: each for k, each in facts.items() if k not in reasons})
 
     @property
@@ -153,24 +158,24 @@ class Ranking:
         )
 
     def _epoch_ratio(self, trial: Evidence) -> float | None:
-        """Times from different kinds of machine are never set against each other."""
+        """Times from different kinds of machine, or releases, are never set against each other."""
         record, control = trial.record, trial.control
-        usual = self._usual_epochs.get((record.dataset, record.hardware))
+        usual = self._usual_epochs.get((record.dataset, record.machine))
         if control:
-            usual = control.seconds_per_epoch if control.hardware == record.hardware else None
+            usual = control.seconds_per_epoch if control.machine == record.machine else None
         return record.seconds_per_epoch / usual if usual and record.seconds_per_epoch else None
 
     @cached_property
-    def _usual_epochs(self) -> dict[tuple[str, str | None], float]:
-        times: dict[tuple[str, str | None], dict[str, list[float]]] = defaultdict(
+    def _usual_epochs(self) -> dict[tuple[str, str], float]:
+        times: dict[tuple[str, str], dict[str, list[float]]] = defaultdict(
             lambda: defaultdict(list)
         )
         for dataset, trials in self.evidence.items():
             for each in trials:
-                times[dataset, each.record.hardware][each.component].append(
+                times[dataset, each.record.machine][each.component].append(
                     each.record.seconds_per_epoch or 0
                 )
-        return {place: median(map(median, each.values())) for place, each in times.items()}
+        return {k: median(map(median, each.values())) for k, each in times.items() if len(each) > 1}
 
 
 def rankings(results: Leaderboard) -> list[Ranking]:
@@ -178,8 +183,8 @@ def rankings(results: Leaderboard) -> list[Ranking]:
     facts = results.manifest.datasets
     groups: dict[tuple[str, str, str], list[CellResult]] = defaultdict(list)
     for result in filter(_counts, results.cells.values()):
-        if headroom(each := facts[result.cell.dataset]):
-            groups[each.task_order, each.task, each.task_title].append(result)
+        if headroom(own := facts[result.cell.dataset]):
+            groups[own.task_order, own.task, own.task_title].append(result)
     found = []
     for (_, task, title), cells in sorted(groups.items()):
         for kind in Kind:

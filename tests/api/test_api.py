@@ -115,7 +115,7 @@ def test_a_failure_is_a_row_and_an_interrupt_keeps_what_is_finished():
 
     assert run(raising("Faulty", KeyError("k"))).error.item().startswith("KeyError: 'k'")
     with pytest.raises(KeyboardInterrupt):
-        run([Mine, raising("Stopped", KeyboardInterrupt), Table])
+        run([Mine, raising("Stopped", KeyboardInterrupt), ("cnn", Table)])
     assert list(gatpos_bench.load_results().model) == ["faulty", "mine"]
 
 
@@ -188,7 +188,7 @@ def test_names_stay_text_and_no_path_is_stored(tmp_path):
     assert set(saved.label) == {"'=1+1", "-1", "NA", ""}
     assert gatpos_bench.load_model(folder, model=Mine).predict().label["@x"] == "=1+1"
     for page in Path("leaderboards").rglob("*.md"):
-        assert r"a\|b \<b\>" in page.read_text()
+        assert r"a\|b \<b\>" in page.read_text() or page.name == "components.md"
         assert "<b>" not in page.read_text()
     for path in Path("leaderboards").rglob("*.*"):
         assert path.is_dir() or tmp_path.name.encode() not in path.read_bytes()

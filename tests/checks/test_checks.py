@@ -90,7 +90,7 @@ class WritesToGraph(Sound):
 
 class WritesThroughNumpy(Sound):
     def forward(self, graph):
-        np.minimum(graph.x.numpy(), 0.5, out=graph.x.numpy())
+        np.minimum(graph.x.cpu().numpy(), 0.5, out=graph.x.cpu().numpy())
         return super().forward(graph)
 
 
@@ -140,7 +140,8 @@ class NotLocal(Sound):
     takes_subgraphs = True
 
     def forward(self, graph):
-        return super().forward(graph) + torch.arange(graph.num_nodes).unsqueeze(1).sin()
+        numbers = torch.arange(graph.num_nodes, device=graph.device)
+        return super().forward(graph) + numbers.unsqueeze(1).sin()
 
 
 class Waits(Sound):

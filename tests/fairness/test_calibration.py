@@ -2,6 +2,7 @@
 
 from statistics import fmean
 
+import networkx as nx
 import numpy as np
 import pytest
 import torch
@@ -66,6 +67,11 @@ def dataset_of(task, features_suffice):
         place = graphs.graph_of_node
         split = Split(*(mask[place] for mask in graphs.splits[0]))
         data = NodeData(x=graphs.x, edge_index=graphs.edge_index, y=graphs.y[place], splits=[split])
+    elif task == "links" and not features_suffice:
+        # On communities, names would do as well as any positions here too.
+        grid = nx.convert_node_labels_to_integers(nx.grid_2d_graph(20, 24))
+        splits = link_splits(torch.tensor([*grid.edges]).T, len(grid), 1)
+        data = LinkData(x=torch.ones(len(grid), 1), splits=splits)
     elif task == "links":
         data = LinkData(x=x, splits=link_splits(edges, 480, 1))
     else:
@@ -86,6 +92,11 @@ def mean_score(model, dataset, values=(), **settings):
     return fmean(run.scores["test"] for run in runs)
 
 
+def margin_on(task):
+    """On links, names alone go most of the way to a perfect score on any graph."""
+    return 0.05 if task == "links" else 0.1
+
+
 def cross_of(body, task):
     return f"{body}+{'rwse' if task in ('nodes', 'graphs') else 'de-spd'}"
 
@@ -103,7 +114,8 @@ def test_where_features_suffice_the_placebo_is_level_with_the_control(task, body
 @pytest.mark.parametrize("task", TASKS)
 def test_where_positions_are_needed_they_beat_the_placebo(task, body):
     dataset, cross = dataset_of(task, features_suffice=False), cross_of(body, task)
-    assert mean_score(cross, dataset) > mean_score(cross, dataset, shuffle_positions=True) + 0.1
+    placebo = mean_score(cross, dataset, shuffle_positions=True)
+    assert mean_score(cross, dataset) > placebo + margin_on(task)
 
 
 ALL_PAIRS = {"stack.neighbourhood": "all", "stack.layers": 2, "stack.heads": 2}
@@ -127,4 +139,4 @@ def test_pair_positions_that_say_nothing_cost_nothing(task, cross, control, valu
 def test_pair_positions_that_are_needed_beat_the_placebo(task, cross, control, values):
     dataset = dataset_of(task, features_suffice=False)
     placebo = mean_score(cross, dataset, values, shuffle_positions=True)
-    assert mean_score(cross, dataset, values) > placebo + 0.1
+    assert mean_score(cross, dataset, values) > placebo + margin_on(task)

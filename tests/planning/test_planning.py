@@ -44,23 +44,23 @@ def plan(*models, **options):
     ("typed", "names"),
     [
         (["GAT-POS-C-PT", "gat-pos-c-pt", "CNN + Planetoid-T"], ["cnn+planetoid-t"]),
-        (["GAT-POS-CML-*"], ["cml+planetoid-i", "cml+planetoid-t"]),
+        (["GAT-POS-CML-*"], ["cml+planetoid-i", "cml+planetoid-t", "cnn+none"]),
         (["gat-pos-cg-gs", "GCN"], ["cg+planetoid-i", "gcn"]),
-        (["c[gn]*+sage"], ["cg+sage", "cnn+sage"]),
-        (["gcn+plan*"], ["gcn+planetoid-i", "gcn+planetoid-t"]),
+        (["c[gn]*+sage"], ["cg+sage", "cnn+sage", "cnn+none"]),
+        (["gcn+plan*"], ["gcn+planetoid-i", "gcn+planetoid-t", "gcn"]),
     ],
 )
 def test_names_aliases_and_globs(typed, names):
     assert [model.name for model in grid(*typed).models] == names
 
 
-def test_all_crosses_attention_layers_but_not_baselines():
+def test_all_crosses_the_attention_layers_and_the_backbones():
     registry, names = installed(), {model.name for model in grid().models}
-    crosses = {
-        f"{a}+{e}" for a in registry.names(Kind.ATTENTION) for e in registry.names(Kind.EMBEDDER)
-    }
+    embedders = set(registry.names(Kind.EMBEDDER))
+    crosses = {f"{a}+{e}" for a in registry.names(Kind.ATTENTION) for e in embedders}
+    crosses |= {f"{b}+{e}" for b in ("gcn", "gin", "gps", "gnn-plus") for e in embedders - {"none"}}
     assert names == crosses | set(registry.names(Kind.BASELINE))
-    assert {model.name for model in grid("sage").models} == {
+    assert {model.name for model in grid("sage").models if "sage" in model.name} == {
         n for n in names if n.endswith("+sage")
     }
 

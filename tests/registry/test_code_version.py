@@ -73,7 +73,7 @@ def test_the_canonical_form_is_the_same_on_every_python():
 def test_changing_a_harness_default_needs_a_new_protocol_number():
     defaults = {name: config().model_dump() for name, config in HARNESS_SECTIONS.items()}
     assert (PROTOCOL, defaults) == (
-        2,
+        3,
         {
             "train": {
                 "lr": 5e-3,

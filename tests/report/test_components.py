@@ -105,6 +105,15 @@ def test_generated_data_and_untrained_rows_count_in_no_mean(cli):
     assert of_kind("embedder").effect.to_dict() == pytest.approx(expected, abs=0.01)
 
 
+def test_a_dataset_that_few_embedders_have_met_lowers_no_others_gain(cli):
+    board, narrow = board_of(), board_of({"idle": -0.1}, datasets=["three"])
+    board.records += narrow.records
+    board.cells += narrow.cells
+    board.facts |= narrow.facts
+    board.store(Path("leaderboards"))
+    assert of_kind("embedder").effect["good"] == pytest.approx(0.1 / HEADROOM, abs=0.01)
+
+
 @pytest.mark.parametrize(
     ("line", "status"),
     [

@@ -106,7 +106,7 @@ def test_only_report_redraws_a_plot_that_is_whole_and_current(exported, tmp_path
     for redraw in (report, gatpos_bench.write_report):
         (out / "plots/cost-leaky.svg").write_bytes(before["plots/cost-leaky.svg"])
         redraw(out)
-        assert len(redrawn()) == 6
+        assert len(redrawn()) == 7
 
 
 def test_csv_has_a_line_for_each_cell(exported):

@@ -198,7 +198,8 @@ def test_a_figure_holds_what_the_page_draws(paged, charts, kind):
         plot for plot in Report.of(Leaderboard.read(paged)).plots if kind == plot.KIND
     ]
     assert [path.name for path in files] == [f"{plot.name}.pdf" for plot in charts] != []
-    assert all("Means are over 10 splits" in caption for caption in files.values())
+    protocol = "from a mixed model" if kind == "components" else "Means are over 10 splits"
+    assert all(protocol in caption for caption in files.values())
 
 
 @pytest.mark.parametrize("kind", PAGE_FIGURES)

@@ -64,7 +64,8 @@ def test_no_choice_of_rows_or_datasets_changes_a_verdict(made):
 
 def test_bold_marks_the_best_test_score_and_those_level_with_it(made):
     board = Board().add("g", "best", 90, val=70, noise=0).add("g", "level", 89.5, val=75)
-    lines, _ = made(board.add("g", "behind", 80, val=95).add("g", "untrained", 99, val=10))
+    board.add("g", "behind", 80, val=95).add("g", "untrained", 91, best_epoch=0, epochs=9, val=60)
+    lines, _ = made(board)
     assert [name for name, line in lines.items() if "**" in line["g"]] == ["best", "level"]
 
 

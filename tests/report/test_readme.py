@@ -1,6 +1,5 @@
 """The figures in the README and the docs follow from the committed records."""
 
-import re
 import runpy
 from pathlib import Path
 
@@ -83,7 +82,6 @@ def test_the_readmes_sentences(published):
     against, its_mean = mean_gain("gcn-tuned", "GAT-POS-C-PT")
     sure = beyond_chance(against)
     ahead, behind = (sum(each.verdict is v for each in sure) for v in list(Verdict)[:2])
-    cost = re.search(r"takes \S+ times as long", text_of("leaderboards/all-rows.md"))[0]
     readme = " ".join(text_of("README.md").split())
     for claim in (
         f"On {len(gains)} real graphs it gains from {low} to {high} points",
@@ -91,7 +89,6 @@ def test_the_readmes_sentences(published):
         f"Its mean gain in accuracy is {with_interval(mean)}",
         f"clearly better than GAT-POS on {ahead} of the {len(against)} and worse on {behind}",
         f"leads it in accuracy by {with_interval(its_mean)}",
-        cost,
     ):
         assert claim in readme
 

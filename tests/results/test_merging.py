@@ -53,18 +53,28 @@ def test_a_conflict_is_reported_and_both_records_are_kept(folder, tmp_path):
     assert [*load_results(out).test_score] == [0.6, 0.5]
 
 
+def with_data(content):
+    return {"datasets": {"graph": FACTS.model_copy(update={"data_hash": content})}}
+
+
+def test_a_shard_that_could_not_renew_a_dataset_wastes_no_other(folder):
+    out = folder("out", record(2))
+    merge([folder("a", record(2)), folder("b", record(1, data_hash="x"), **with_data("x"))], out)
+    assert load_results(out).query("not stale").split.tolist() == [1]
+
+
 @pytest.mark.parametrize(
     ("changes", "what"),
     [
-        ({"code_versions": {"gcn": "edited"}}, "the code of gcn"),
-        ({"datasets": {"graph": FACTS.model_copy(update={"data_hash": "x"})}}, "the data of graph"),
+        (lambda name: {"code_versions": {"gcn": name}}, "the code of gcn"),
+        (with_data, "the data of graph"),
     ],
 )
 def test_folders_of_different_plans_are_refused(folder, changes, what):
     out = folder("out", record(2))
     before = contents(out)
     with pytest.raises(InputError, match=f"a and .*b differ in {what}"):
-        merge([folder("a", record(0)), folder("b", record(1), **changes)], out)
+        merge([folder(name, record(0), **changes(name)) for name in "ab"], out)
     assert contents(out) == before
 
 

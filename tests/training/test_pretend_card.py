@@ -43,7 +43,7 @@ def assert_trains_as_on_the_cpu(experiment):
 @pytest.mark.parametrize("dataset", TASKS)
 @pytest.mark.parametrize("model", ["gcn", "gin+rwse", "gatv2+none"])
 def test_a_step_is_captured_on_every_task_and_gives_the_cpus_losses(model, dataset):
-    assert assert_trains_as_on_the_cpu(short(model, dataset)).was_captured
+    assert assert_trains_as_on_the_cpu(short(model, dataset, {"train.epochs": 12})).was_captured
 
 
 @pytest.mark.slow

@@ -1,7 +1,7 @@
 """Whatever a module holds is trained, restored to the selected epoch, saved and loaded."""
 
 from collections import deque
-from contextlib import nullcontext
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,10 +9,9 @@ import torch
 from torch import nn
 from torch_geometric.nn import GraphSAGE
 
-from gatpos_bench import ops
+from gatpos_bench.checks.pretend_card import PretendCard
 from gatpos_bench.components import Baseline, Embedder
 from gatpos_bench.results.saved import WEIGHTS
-from gatpos_bench.training import capture as epochs
 from gatpos_bench.training.saving import restore, weights_of
 from gatpos_bench.training.trainer import Trainer
 from tests.support import experiment_of, registry_with
@@ -44,7 +43,7 @@ class Drifting(Baseline):
         if self.training:
             self.step()
             return self.linear(graph.x)
-        return self.linear(graph.x) + FAVOURITE * self.count() ** 2 / 16
+        return self.linear(graph.x) + FAVOURITE.to(graph.device) * self.count() ** 2 / 16
 
 
 def holder(name, start, step, count=None, **more):
@@ -176,10 +175,8 @@ def test_a_model_that_assigns_to_its_state_is_not_captured(
     component, is_captured, in_place, monkeypatch
 ):
     monkeypatch.setattr(Trainer, "is_capturable", True)
-    monkeypatch.setattr(epochs, "on_capture_stream", nullcontext)
-    monkeypatch.setattr(epochs, "capture", lambda run, device: run)
-    with nullcontext() if is_captured else pytest.warns(ops.KernelWarning, match="assigns"):
-        result = experiment_with(component).run()
+    with PretendCard():
+        result = replace(experiment_with(component), device=torch.device("cuda", 0)).run()
     assert (result.was_captured, result.scores) == (is_captured, in_place.scores)
 
 

@@ -33,12 +33,13 @@ def test_training_draws_the_same_masks_and_gives_the_same_gradients(stack, densi
     def step():
         with ops.random_stream(0):
             logits = logits_of(network, graph)
-        return logits, torch.autograd.grad(logits.square().sum(), list(network.body.parameters()))
+        return logits, *torch.autograd.grad(logits.square().sum(), list(network.body.parameters()))
 
     together = step()
     for block in network.body.blocks:
         block.takes_deferred = False
-    assert_close(together, step(), rtol=1e-4, atol=1e-4)
+    for ours, apart in zip(together, step(), strict=True):
+        assert_close(ours, apart, rtol=0, atol=1e-5 * max(apart.abs().max().item(), 1))
     assert [type(h) for h in seen] == [DeferredActivation, torch.Tensor]
 
 
