@@ -199,7 +199,7 @@ def _inverse(positive_definite: Floats) -> Floats:
 
 
 def _levels(table: pd.DataFrame, columns: list[str]) -> NDArray[np.intp]:
-    return table.groupby(columns).ngroup().to_numpy(dtype=np.intp)
+    return np.asarray(table.groupby(columns).ngroup(), np.intp)
 
 
 def _are_alike(first: NDArray[np.intp], second: NDArray[np.intp]) -> bool:

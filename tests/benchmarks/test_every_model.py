@@ -40,7 +40,8 @@ TOYS = {
     "toy-graphs": [*ON_SETS, "mpnn"],
 }
 # These are the defaults, in place of a dataset's preset, but Polynormer's global layers are in use.
-USUAL = {"polynormer.local_steps": 0, "polynormer.heads": 1, "polynormer.width": 64}
+USUAL = {"gat.output_heads": 1, "polynormer.local_steps": 0}
+USUAL |= {"polynormer.heads": 1, "polynormer.width": 64}
 USUAL |= {"polynormer.local_layers": 3, "dir-gnn.alpha": 0.5, "dir-gnn.layers": 3}
 USUAL |= {f"linkx.{key}": 1 for key in ("layers", "adjacency_layers", "feature_layers")}
 DEEP = {"gcn-tuned": "gcn-tuned", "graphsage": "graphsage"} | dict.fromkeys(LAYERS, "stack")
@@ -86,3 +87,10 @@ def test_the_peer_is_the_same_model(model, dataset, where):
         tolerance = 1e-2 if model in ("top-k-pool", "sagpool") else 1e-3
         assert_close(ours, theirs, rtol=0, atol=tolerance * ours.abs().max().item())
         assert torch.tensor(peer.epoch()).isfinite().all()
+
+
+def test_the_cost_of_positions(duel, preset_experiment):
+    trials = {model: preset_experiment(model, "cora") for model in ("gcn", "gcn+laplacian")}
+    with trials["gcn"].seeded():
+        epochs = {model: Epochs(trial.build()).run_one for model, trial in trials.items()}
+        duel("an epoch with and without positions", "cora", **epochs)
