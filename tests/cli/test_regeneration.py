@@ -1,7 +1,6 @@
 """The commands of the leaderboard's workflow."""
 
 import os
-import shlex
 import shutil
 import subprocess
 import sys
@@ -50,7 +49,12 @@ def test_the_merge_step_takes_one_surviving_shard_or_several(folders, tmp_path, 
 
 
 def test_the_published_requests_ask_for_every_published_row(cli):
-    result = cli(f"run --repeat {shlex.quote(str(ROOT / 'leaderboards'))} --dry-run")
+    """The last of them is --all, which the weekly run goes on with. It is left out here."""
+    copy = shutil.copytree(ROOT / "leaderboards", Path("published"))
+    *named, everything = read_requests(copy)
+    assert everything == Request(merge=False)
+    write_requests(copy, named)
+    result = cli("run --repeat published --dry-run")
     assert result.exit_code == 0, result.stderr
     assert "cnn+planetoid-t (frozen)" in result.stdout
     assert "no stored request" not in result.stderr
