@@ -1,4 +1,4 @@
-"""A benchmark suite for graph attention networks with positional embeddings.
+"""A benchmark suite that ranks positional encodings, attention layers and graph networks.
 
 This is the Python API. Plugins build on :mod:`gatpos_bench.components` and :mod:`gatpos_bench.ops`.
 """

@@ -150,7 +150,12 @@ def comparisons(
     if parts.issuperset(names) and models.isdisjoint(names) and names[0] != names[1]:
         if found := component_comparison.compare_components(rankings(results), *names):
             return found
-        raise InputError(f"{model} and {other} are not ranked together on any task")
+        raise InputError(
+            f"{model} and {other} are not ranked together on any dataset. They need trials with "
+            "the same settings, partners and controls that learn."
+        )
+    if (absent := {*names} - parts - models) and {*names} & (parts - models):
+        raise InputError(f"there are no results of {min(absent)}. --against adds another folder's.")
     return compare_rows(results, model, other)
 
 

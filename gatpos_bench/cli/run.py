@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -80,9 +81,10 @@ def run(
     from gatpos_bench.execution.resources import ResourceOptions
     from gatpos_bench.registry.plugins import installed
     from gatpos_bench.report.pages import OVERVIEW
+    from gatpos_bench.results.components import usual_partners
     from gatpos_bench.results.saved import PRIVATE_FOLDER, SAVED_FOLDER
-    from gatpos_bench.results.store import output_folder, record_files, refuse_without_records
-    from gatpos_bench.runs.installed import read_beside
+    from gatpos_bench.results.store import output_folder
+    from gatpos_bench.runs.installed import read_beside, read_existing
     from gatpos_bench.runs.job import Job
     from gatpos_bench.runs.queue import Shard
     from gatpos_bench.runs.run import preview, run_job
@@ -97,8 +99,8 @@ def run(
         plan, history = preview(job, machine)
         summaries.show_plan(plan, history, job.states_to_run, Forecast.of(plan, out, machine))
         raise Exit(1 if plan.has_failed else 0)
-    if against and not record_files(against):
-        refuse_without_records(against)
+    if against:
+        job = replace(job, partners=usual_partners(read_existing(against)))
     summary = run_job(job, machine)
     beside = read_beside(out, against) if against else None
     summaries.show_results(summary.plan, summary.results, beside)

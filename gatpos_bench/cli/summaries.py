@@ -79,7 +79,7 @@ def show_results(plan: Plan, results: Leaderboard, beside: Leaderboard | None = 
         print(
             f"{count(trials, 'trial')} in {count(len(begun), 'cell')}, of which {failed} failed.\n"
         )
-        _show_ranks(plan, beside or results)
+        _show_ranks(plan, beside or results, bool(beside))
         _count_skips(plan)
     else:
         shown = planned if len(planned) - len(begun) <= _MOST_UNBEGUN else begun
@@ -97,7 +97,7 @@ def show_results(plan: Plan, results: Leaderboard, beside: Leaderboard | None = 
         _show_gains(plan, results, begun)
         begun = shown
         if beside:
-            _show_ranks(plan, beside)
+            _show_ranks(plan, beside, True)
     unplanned = sum(len(grid.models) * len(grid.datasets) for grid in plan.grids) - len(
         plan.entries
     )
@@ -130,7 +130,7 @@ def _is_too_long(plan: Plan, lines: float) -> bool:
     return lines > _MOST_LINES and any(grid.is_open_ended for grid in plan.grids)
 
 
-def _show_ranks(plan: Plan, results: Leaderboard) -> None:
+def _show_ranks(plan: Plan, results: Leaderboard, has_others: bool) -> None:
     """All embedders in order, the best of the other kinds, and each outside plugin's place.
 
     They are ranked on the run's own datasets, where a plugin has met the same data as the rest.
@@ -144,15 +144,21 @@ def _show_ranks(plan: Plan, results: Leaderboard) -> None:
         names = ", ".join(
             f"{each.component}\N{NO-BREAK SPACE}{percent(each.effect)}" for each in shown
         )
-        line = f"{ranking.title}, {ranking.kind}s: {names}{', ...' if shown != standings else ''}"
+        caveat = " (too few trials to be sure)" if standings[0].low is None else ""
+        rest = ", ..." if shown != standings else ""
+        line = f"{ranking.title}, {ranking.kind}s{caveat}: {names}{rest}"
         lines = textwrap.wrap(line, 100, subsequent_indent="  ", break_on_hyphens=False)
         print("\n".join(lines).replace("\N{NO-BREAK SPACE}", " "))
         for rank, each in enumerate(standings, 1):
             if each.component in outside:
                 effect = f"{percent(each.effect)} ({interval(each)})"
-                print(f"  {each.component} ranks {rank} of {len(standings)}: {effect}")
+                place = f"{rank} of {len(standings)}, after {count(each.trials, 'trial')}"
+                print(f"  {each.component} ranks {place}: {effect}")
+    for name in sorted(outside - {x.component for each in found for x in each.standings}):
+        print(f"{name} has no rank yet. It needs the settings and partners that the others have.")
     if found:
-        print(textwrap.fill(f"These are in {UNIT}. {PATH} has their intervals.", 100))
+        more = "`compare A B --against` tests two" if has_others else f"{PATH} has their intervals"
+        print(textwrap.fill(f"These are in {UNIT}. {more}.", 100))
 
 
 def _show_dearest(seconds: Mapping[Cell, float], trials: Mapping[Cell, int], workers: int) -> None:

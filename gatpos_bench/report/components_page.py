@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
@@ -36,7 +37,7 @@ def table_of(ranking: Ranking, cards: Mapping[str, ReportCard] | None = None) ->
     lines = (
         {
             name: each.component,
-            "Rank": rank if 2 * each.datasets >= len(ranking.counted) else f"({rank})",
+            "Rank": f"({rank})" if ranking.is_tentative(each) else rank,
             "Gain" if ranking.kind is Kind.EMBEDDER else "Above the mean": percent(each.effect),
             "95% interval": interval(each),
             "Datasets": each.datasets,
@@ -58,10 +59,13 @@ def table_of(ranking: Ranking, cards: Mapping[str, ReportCard] | None = None) ->
 
 def scope_of(ranking: Ranking) -> str:
     """What it rests on, in a sentence or two."""
-    left_out = [f"{dataset} ({reason})" for dataset, reason in ranking.left_out.items()]
+    by_reason = defaultdict(list)
+    for dataset, reason in ranking.left_out.items():
+        by_reason[reason].append(dataset)
+    left_out = [f"{wording.listing(names, 30)} ({reason})" for reason, names in by_reason.items()]
     return wording.sentences(
         f"It is the mean over {wording.listing(ranking.counted, 30)}",
-        f"Left out: {wording.listing(left_out, 30)}" if left_out else "",
+        f"Left out: {'; '.join(left_out)}" if left_out else "",
         f"All trials are of rows like {Row('MODEL', ranking.variant)}" if ranking.variant else "",
     )
 

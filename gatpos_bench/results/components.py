@@ -18,10 +18,11 @@ import numpy as np
 
 from gatpos_bench.results.effects import Effects, Observation, Uncertainty, fit_effects
 from gatpos_bench.results.leaderboard import CellResult, Leaderboard
-from gatpos_bench.results.manifest import DatasetFacts
+from gatpos_bench.results.manifest import SAME_FEATURES_NOTE, DatasetFacts
 from gatpos_bench.results.means import repeats, unfit
 from gatpos_bench.results.record import TEST_GROUPS, Record
 from gatpos_bench.results.statistics import SIGNIFICANCE, Estimate, mean_of, widening_for
+from gatpos_bench.results.untrained import is_at_chance
 
 
 class Kind(StrEnum):
@@ -117,6 +118,9 @@ class Ranking:
         errors = [each._replace(gain=value) for each in (between, within) if each]
         return value, max(errors, key=Estimate.margin, default=None)
 
+    def is_tentative(self, standing: Standing) -> bool:
+        return 2 * standing.datasets < len(self.counted)
+
     def weights_for(self, component: str, effects: Effects) -> dict[str, float]:
         """An embedder is measured from its controls, and the others from the mean of their kind."""
         if self.kind is Kind.EMBEDDER:
@@ -189,12 +193,14 @@ def rankings(results: Leaderboard) -> list[Ranking]:
     for (_, task, title), cells in sorted(groups.items()):
         for kind in Kind:
             trials = [each for cell in cells for each in _evidence(kind, cell, results)]
-            variant, evidence = _of_one_variant(trials), defaultdict(list)
+            variant = _of_one_variant(trials)
+            evidence: dict[str, list[Evidence]] = defaultdict(list)
             for each in trials:
                 if each.record.variant == variant:
                     evidence[each.record.dataset].append(each)
             # Alone on a dataset, a layer or a baseline has nothing to be measured from.
             fewest = 1 if kind is Kind.EMBEDDER else 2
+            evidence = {name: _comparable(each, facts[name]) for name, each in evidence.items()}
             kept = {k: x for k, x in sorted(evidence.items()) if len(_names(x)) >= fewest}
             ranking = Ranking(task, title, kind, variant, kept, facts)
             if len({name for each in ranking.counted for name in _names(kept[each])}) > 1:
@@ -202,11 +208,37 @@ def rankings(results: Leaderboard) -> list[Ranking]:
     return found
 
 
+def usual_partners(results: Leaderboard) -> dict[str, set[str]]:
+    """By dataset: the bodies and embedders with which a new component would be ranked there."""
+    partners: dict[str, set[str]] = defaultdict(set)
+    for ranking in rankings(results):
+        for dataset, trials in ranking.evidence.items():
+            partners[dataset] |= {each.partner for each in trials if each.partner}
+    return partners
+
+
 def headroom(facts: DatasetFacts) -> float | None:
     """None for a score that has no perfect value, or that a constant already has."""
     if facts.lower_is_better:
         return facts.majority_score if 0 < facts.majority_score < np.inf else None
     return 1 - facts.majority_score if facts.bounded and facts.majority_score < 1 else None
+
+
+def _comparable(trials: Sequence[Evidence], facts: DatasetFacts) -> list[Evidence]:
+    """Of one dataset, those with partners on which the components can be set against each other."""
+    by_partner = defaultdict(list)
+    for each in trials:
+        by_partner[each.partner].append(each)
+    groups = list(by_partner.values())
+    # A control that cannot learn at all lets any embedder gain nearly the whole headroom.
+    if SAME_FEATURES_NOTE in facts.notes and trials[0].control:
+        controls = ([each.control for each in own if each.control] for own in groups)
+        is_blind = [is_at_chance(own, facts) for own in controls]
+        if not (all(is_blind) and facts.generated):
+            groups = [own for own, blind in zip(groups, is_blind, strict=True) if not blind]
+    # With a partner that few have met, its effect could not be told from theirs.
+    most = max((len(_names(own)) for own in groups), default=0)
+    return [each for own in groups if 3 * len(_names(own)) >= most for each in own]
 
 
 def _names(trials: Sequence[Evidence]) -> set[str]:

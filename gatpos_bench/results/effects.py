@@ -81,10 +81,19 @@ def fit_effects(observations: Sequence[Observation], test_to_train: float = 0.0)
     table = pd.DataFrame(observations)
     means = table.groupby("component").value.mean()
     if len(table) - len(means) < FEWEST_SPARE_VALUES:
-        return Effects(means.index.tolist(), means.to_numpy())
+        return Effects(means.index.tolist(), _additive_fit(table))
     # Beside a busy core, threads that wait for each other take a hundred times as long.
     with _thread_pools().limit(limits=1):
         return _MixedModel(table).effects(means.index.tolist(), test_to_train)
+
+
+def _additive_fit(table: pd.DataFrame) -> Floats:
+    """By least squares. What cannot be told from a partner's effect goes to the component."""
+    own, partners = (_indicators(_levels(table, [x])).toarray() for x in ("component", "partner"))
+    design, count = np.hstack([own, partners]), own.shape[1]
+    ridge = np.diag([0] * count + [_SMALLEST_SHARE] * partners.shape[1])
+    solution = np.linalg.solve(design.T @ design + ridge, design.T @ table.value.to_numpy())
+    return solution[:count] + solution[count:].mean()
 
 
 class _MixedModel:

@@ -31,6 +31,11 @@ def why_not_trained(finished: Sequence[Record], facts: DatasetFacts, is_cross: b
     return ""
 
 
+def is_at_chance(finished: Sequence[Record], facts: DatasetFacts) -> bool:
+    """Whether it is about as good as the constant predictor, in validation."""
+    return fmean(_progress(record, facts) for record in finished) <= _NEAR_CONSTANT
+
+
 def _has_nothing_to_learn_from(progress: float, facts: DatasetFacts) -> bool:
     """Without positions, a constant's score may be all that the data allows."""
     if SAME_FEATURES_NOTE in facts.notes:

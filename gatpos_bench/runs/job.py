@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -42,6 +42,8 @@ class Job:
     save: bool = False
     shard: Shard = field(default_factory=Shard)
     tensorboard: bool = False
+    partners: Mapping[str, Collection[str]] = field(default_factory=dict)
+    """By dataset, those that other results have. In rounds, the crosses with them go first."""
 
     def __post_init__(self) -> None:
         names = Request(models=self.request.models, datasets=self.request.datasets)

@@ -102,6 +102,7 @@ def _prepare(
     """With the trials to run: those that are planned now, and those that will be as they come."""
     out, earlier = job.out, read_manifest(job.out)
     questions = Questions.within(resources, job.registry, stop)
+    questions.partners = job.partners
     plan = job.plan(questions, earlier, later=job.unfolding_grids)
     refuse_foreign_pages(out, plan.datasets)
     manifest = plan.manifest(earlier, out, records)

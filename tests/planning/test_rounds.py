@@ -9,10 +9,13 @@ from types import SimpleNamespace
 
 import pytest
 
+from gatpos_bench.registry.models import Model
+from gatpos_bench.registry.plugins import installed
 from gatpos_bench.results.record import Cell
 from gatpos_bench.results.store import read_records
 from gatpos_bench.runs.estimate import START_SECONDS, CostModel
 from gatpos_bench.runs.planning import grid as grids
+from gatpos_bench.runs.planning.questions import Questions
 from gatpos_bench.runs.planning.rounds import Rotation, cheapest_first, in_turn
 from gatpos_bench.runs.queue import Shard
 from gatpos_plugins.embedders.degree import Degree
@@ -54,9 +57,9 @@ def test_every_trial_comes_once_and_after_its_control(models):
 
 def test_each_round_serves_every_component_and_changes_its_partner(models):
     components = {part.name for model in models for part in model.parts}
-    rounds, met = rotation(models).rounds(), set()
+    rounds, met = rotation(models).half_rounds(), set()
     for number in range(5):
-        trials = places(next(rounds))
+        trials = places(next(rounds)) + places(next(rounds))
         assert {part for _, model, _ in trials for part in model.split("+")} == components
         assert {split for *_, split in trials} == {number}
         assert len(trials) < len(components) + 20
@@ -80,6 +83,13 @@ def test_an_outside_plugin_goes_first_and_a_futile_cross_last():
     assert any(model.endswith("+zeta") for _, model, _ in order[:3])
     assert {model for _, model, _ in order if model == "cnn+rwse"}
     assert not [model for _, model, _ in order[: len(order) // 2] if model == "cnn+rwse"]
+
+
+def test_futile_partners_do_not_pass_their_turns_to_one_neighbour(models):
+    futile = {"cg", "cml", "cnn", "crf"}
+    halves = rotation(models, is_futile=lambda model: model.body.name in futile).half_rounds()
+    bodies = Counter(model.split("+")[0] for _, model, _ in places(next(halves)))
+    assert max(bodies.values()) <= 5
 
 
 def test_cheap_datasets_go_first():
@@ -117,3 +127,18 @@ def test_records_correct_the_estimate_of_their_cell_and_of_its_like():
     model.learn(each.model_copy(update={"seconds": 10 * seconds}) for each, seconds in slow)
     after = [model.seconds(each) - START_SECONDS for each in trials]
     assert after == pytest.approx([10 * seconds for seconds in before], rel=0.2)
+
+
+def test_a_cross_waits_if_its_control_is_blind_or_the_others_have_not_met_its_partner():
+    questions, registry = Questions(installed(), Path()), installed()
+    [dataset] = grid("gcn", datasets=["toy-positional"]).datasets
+    questions.facts(dataset, download=False)
+
+    def waiting():
+        names = "cnn+spd", "transformer+rwse", "crf-filter+rwse", "gcn+rwse", "gcn+spd"
+        return [x for x in names if questions.is_futile(dataset, Model.named(x, registry))]
+
+    assert waiting() == ["cnn+spd", "transformer+rwse", "gcn+spd"]
+    questions.partners = {dataset.name: {"gcn"}}
+    assert "crf-filter+rwse" in waiting()
+    assert "gcn+rwse" not in waiting()

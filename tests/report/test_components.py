@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import gatpos_bench
-from gatpos_bench.results.manifest import PlannedCell
+from gatpos_bench.results.manifest import SAME_FEATURES_NOTE, PlannedCell
 from tests.records import FACTS, record
 from tests.report.boards import Board, table_rows
 
@@ -103,6 +103,35 @@ def test_generated_data_and_untrained_rows_count_in_no_mean(cli):
     board.store(Path("leaderboards"))
     expected = {name: gain / HEADROOM for name, gain in GAINS.items()}
     assert of_kind("embedder").effect.to_dict() == pytest.approx(expected, abs=0.01)
+
+
+def test_a_partner_that_only_a_plugin_has_met_gives_it_no_rank(cli):
+    published = board_of(GAINS | {"also": 0.02}).store(Path("published"))
+    mine = board_of({"mine": 0.07}, extra={"wide+mine": 0.3})
+    for items in (mine.records, mine.cells):
+        for n, each in enumerate(items):
+            if each.model.startswith("wide"):
+                model, control = each.model.replace("wide", "rare"), each.control and "rare"
+                items[n] = each.model_copy(update={"model": model, "control": control})
+    mine.store(Path("leaderboards"))
+    effect = of_kind("embedder", against=published).effect["mine"]
+    assert effect == pytest.approx(0.07 / HEADROOM, abs=0.01)
+
+
+def test_a_control_that_cannot_learn_gives_no_gain(cli, monkeypatch):
+    monkeypatch.setitem(BODIES, "wide", FACTS.majority_score)
+    board = board_of(datasets=["one"], extra={"wide+idle": 0.5})
+    board.describe("one", notes=[SAME_FEATURES_NOTE]).store(Path("leaderboards"))
+    assert of_kind("embedder").effect["idle"] == pytest.approx(0, abs=0.01)
+
+
+def test_two_components_are_compared_on_the_data_that_they_share_and_on_enough(cli):
+    published = board_of().store(Path("published"))
+    mine = board_of({"mine": 0.3}, datasets=["one"])
+    mine.records = [each for each in mine.records if each.split < 4]
+    mine.store(Path("leaderboards"))
+    found = gatpos_bench.compare("mine", "idle", against=published)
+    assert found[["dataset", "verdict"]].values.tolist() == [["one", "no verdict"]]
 
 
 def test_a_dataset_that_few_embedders_have_met_lowers_no_others_gain(cli):

@@ -70,8 +70,9 @@ def test_a_component_gains_nothing_from_having_met_only_strong_partners():
 
 
 def test_few_trials_give_means_without_intervals():
-    effects = fit_effects([Observation(name, "p", 0, 1.0 + n) for n, name in enumerate("ab")])
-    assert effects.weighted({"b": 1, "a": -1}) == (1, None)
+    trials = [("a", "strong", 0, 10.0), ("a", "weak", 0, 0.0), ("b", "strong", 0, 11.0)]
+    effects = fit_effects([Observation(*each) for each in trials])
+    assert effects.weighted({"b": 1, "a": -1}) == (pytest.approx(1, abs=1e-3), None)
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -13,25 +13,31 @@ from gatpos_bench.results.paper_specs import TableSpec
 
 def component_table(source: Source, spec: TableSpec, label: str) -> Table:
     if spec.rows or spec.against or spec.metrics:
-        raise InputError("a table of components takes no rows, metrics or row to test against")
+        raise InputError(
+            "a table of components takes no rows, metrics or row to test against. To include "
+            "another folder's results, `merge` it into this one."
+        )
     results, kind = source.results, Kind(spec.components or "")
     if spec.datasets:
         chosen = source.datasets(spec.datasets, source.rows([]))
         results = results.without(set(results.datasets).difference(chosen))
     if not (found := [each for each in rankings(results) if each.kind is kind]):
         raise InputError(f"no task has current trials of two {kind}s to rank")
-    titles = ["Effect", "95% interval", *(["Epoch", "Precomputation (s)"] if spec.costs else [])]
+    titles = ["Effect", "95% interval", "Datasets", "Trials"]
+    titles += ["Epoch", "Precomputation (s)"] if spec.costs else []
     heads = [Column(title, group=ranking.title) for ranking in found for title in titles]
     names = dict.fromkeys(each.component for ranking in found for each in ranking.standings)
     lines = [
         [Entry(name), *(x for ranking in found for x in _entries(ranking, name)[: len(titles)])]
         for name in names
     ]
+    is_any_tentative = any(each.is_tentative(x) for each in found for x in each.standings)
     what = "Mean gain over the control" if kind is Kind.EMBEDDER else f"Lead over the mean {kind}"
     caption = sentences(
         spec.caption,
         f"{what}, in {UNIT}, from a linear mixed model of the test scores",
         "The intervals are not corrected for the number of components",
+        "An effect in brackets rests on under half of the datasets" if is_any_tentative else "",
         "Epoch: its time, relative to the control or the median component" if spec.costs else "",
         *(f"{ranking.title}: {scope_of(ranking)}" for ranking in found),
     )
@@ -41,6 +47,6 @@ def component_table(source: Source, spec: TableSpec, label: str) -> Table:
 def _entries(ranking: Ranking, name: str) -> list[Entry]:
     for each in (each for each in ranking.standings if each.component == name):
         costs = ("" if x is None else f"{x:.2f}" for x in each[-2:])
-        effect = Entry(percent(each.effect), is_bold=each is ranking.standings[0])
-        return [effect, *map(Entry, (interval(each), *costs))]
-    return [Entry()] * 4
+        effect = f"({percent(each.effect)})" if ranking.is_tentative(each) else percent(each.effect)
+        return [*map(Entry.of, (effect, interval(each), each.datasets, each.trials, *costs))]
+    return [Entry()] * 6

@@ -79,9 +79,11 @@ class Grid:
         self.rows = rows_of(request, suite, registry, self.aliases)
         self.is_open_ended = _is_open_ended(request, suite, self.rows)
         """Whether globs chose its models. Their trials then run in rounds, with their controls."""
+        asked = {row.model.name for row in self.rows}
         if self.is_open_ended:
             self.rows = with_controls(self.rows, registry)
         self.models = list({row.model.name: row.model for row in self.rows}.values())
+        self.added_controls = {model.name for model in self.models} - asked
         names = request.datasets or ([] if request.quick else suite.datasets)
         self.datasets_are_named = bool(names)
         self.datasets = (

@@ -142,6 +142,7 @@ class Plan:
                 grid.models,
                 by_cell[each.name].__getitem__,
                 partial(questions.is_futile, each),
+                grid.added_controls,
             )
             for each in cheapest_first(grid.datasets)
             if each.name in by_cell

@@ -7,7 +7,7 @@ import os
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -70,6 +70,8 @@ class Questions:
         self._memos: dict[Plugin, Memo | None] = {}
         self._reasons_everywhere: dict[Model, str | None] = {}
         self._blind: dict[Plugin, bool] = {}
+        self.partners: Mapping[str, Collection[str]] = {}
+        """By dataset, those of other results among which this run's components are to rank."""
         self._known_facts: dict[Plugin, DatasetFacts] = {}
 
     @classmethod
@@ -121,19 +123,23 @@ class Questions:
         return self._ask(_reason_to_decline, dataset, settings, facts.edge_features > 0)
 
     def is_futile(self, dataset: Plugin, model: Model) -> bool:
-        """Whether, by its construction, a cross can show nothing of its embedder there."""
+        """Whether a cross would add nothing to the ranking of the components there."""
+        usual = self.partners.get(dataset.name)
+        if usual and {model.body.name, model.embedder_name}.isdisjoint(usual):
+            return True
         facts, body = self._known_facts[dataset], model.body
         task, has_edge_features = all_tasks()[facts.task], facts.edge_features > 0
-        if not any(each.tags.gives_node_positions for each in model.embedders):
+        if not model.is_stacked:
+            is_for_nodes = any(each.tags.gives_node_positions for each in model.embedders)
             takes_pairs = body.tags.takes_pair_positions or task.queries == "pairs"
-            return not (model.is_stacked or takes_pairs or has_edge_features)
-        if not (model.is_stacked and facts.has_constant_features) or has_edge_features:
+            return not (is_for_nodes or takes_pairs or has_edge_features)
+        if has_edge_features or not (facts.has_constant_features and model.control):
             return False
         if body not in self._blind:
             self._blind[body] = False
-            noisy = Settings.resolve(Model.named(f"{body.name}+random", self.registry), {})
+            control = Settings.resolve(Model.named(model.control, self.registry), {})
             with suppress(NoAnswerError):
-                self._blind[body] = self._ask(_is_blind, dataset, noisy)
+                self._blind[body] = self._ask(_is_blind, dataset, control)
         return self._blind[body]
 
     def within_budget(self, settings: Settings, dataset: Plugin) -> Settings | str:

@@ -3,14 +3,27 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import count
+from typing import NamedTuple
 
 from gatpos_bench.execution.trial import Trial
 from gatpos_bench.registry.models import Model
 from gatpos_bench.registry.plugins import OWN_PACKAGE, Plugin
 from gatpos_bench.results.record import digest
+
+
+class _Turn(NamedTuple):
+    """The models that can give one component its trial."""
+
+    models: Sequence[Model]
+    is_for_embedder: bool
+
+    @property
+    def is_built_in(self) -> bool:
+        parts = self.models[0].embedders if self.is_for_embedder else [self.models[0].body]
+        return all(part.package == OWN_PACKAGE for part in parts)
 
 
 class Rotation:
@@ -21,7 +34,8 @@ class Rotation:
     Args:
         trials_of: A model's trials on the dataset, or none if it cannot run there. It is asked
             only when the model's turn comes.
-        is_futile: Whether a cross can show nothing of its embedder here. These come last of all.
+        is_futile: Whether a cross would add nothing to the ranking here. These come last of all.
+        added: The models that are there only as controls. They come with their crosses.
     """
 
     def __init__(
@@ -30,8 +44,9 @@ class Rotation:
         models: Sequence[Model],
         trials_of: Callable[[str], Sequence[Trial]],
         is_futile: Callable[[Model], bool],
+        added: Collection[str] = (),
     ) -> None:
-        self._trials_of, self._is_futile = trials_of, is_futile
+        self._trials_of, self._is_futile, self._added = trials_of, is_futile, added
         self._shift = int(digest(dataset), 16)
         self._dealt: set[tuple[str, int]] = set()
         self._lengths: set[int] = set()
@@ -42,35 +57,46 @@ class Rotation:
             by_body[model.body.name, model.has_positions and not model.is_stacked].append(model)
             if model.has_positions:
                 by_embedder[model.embedder_name].append(model)
-        self._turns = sorted(
-            [*((x, True) for x in by_embedder.values()), *((x, False) for x in by_body.values())],
-            key=lambda turn: all(part.package == OWN_PACKAGE for part in _component_of(*turn)),
-        )
+        turns = [_Turn(x, True) for x in by_embedder.values()]
+        turns += [_Turn(x, False) for x in by_body.values()]
+        turns.sort(key=lambda turn: turn.is_built_in)
+        # So every dataset ranks its embedders before any goes through all the baselines.
+        first = sum(turn.is_for_embedder or not turn.is_built_in for turn in turns)
+        self._halves = turns[:first], turns[first:]
 
-    def rounds(self) -> Iterator[Iterator[Trial]]:
+    def half_rounds(self) -> Iterator[Iterator[Trial]]:
         """Each must be used up before the next is asked for."""
         for allows_futile in (False, True):
             idle = 0
             for number in count():
-                before = len(self._dealt)
-                yield self._round(number, allows_futile)
+                before, served = len(self._dealt), set[tuple[str, bool]]()
+                for turns in self._halves:
+                    yield self._take(turns, number, allows_futile, served)
                 idle = 0 if len(self._dealt) > before else idle + 1
                 if idle >= max(self._lengths, default=1):
                     break
 
-    def _round(self, number: int, allows_futile: bool) -> Iterator[Trial]:
-        served: set[tuple[str, bool]] = set()
-        for place, (models, is_for_embedder) in enumerate(self._turns):
+    def _take(
+        self,
+        turns: Sequence[_Turn],
+        number: int,
+        allows_futile: bool,
+        served: set[tuple[str, bool]],
+    ) -> Iterator[Trial]:
+        for place, (models, is_for_embedder) in enumerate(turns):
             if not is_for_embedder and _body_of(models[0]) in served:
                 continue
+            ready = [x for x in models if allows_futile or not self._can_wait(x)]
             lap = number // max(self._lengths, default=1)
-            start = (self._shift + place + number + lap) % len(models)
-            for model in (*models[start:], *models[:start]):
-                is_waiting = model.has_positions and not allows_futile and self._is_futile(model)
-                if not is_waiting and (trials := self._deal(model.name, number)):
+            start = (self._shift + place + number + lap) % max(len(ready), 1)
+            for model in (*ready[start:], *ready[:start]):
+                if trials := self._deal(model.name, number):
                     served.add(_body_of(model))
                     yield from trials
                     break
+
+    def _can_wait(self, model: Model) -> bool:
+        return model.name in self._added or (model.has_positions and self._is_futile(model))
 
     def _deal(self, model: str, number: int) -> list[Trial]:
         """Its trial of this round's split and seed, after its control's, unless that was dealt."""
@@ -86,8 +112,8 @@ class Rotation:
 
 
 def in_turn(rotations: Iterable[Rotation]) -> Iterator[Trial]:
-    """The first round of each dataset, then the second of each, and so on."""
-    remaining: Iterable[Iterator[Iterator[Trial]]] = (each.rounds() for each in rotations)
+    """Half a round of each dataset, then the next half of each, and so on."""
+    remaining: Iterable[Iterator[Iterator[Trial]]] = (each.half_rounds() for each in rotations)
     while True:
         unfinished = []
         for rounds in remaining:
@@ -108,10 +134,6 @@ def cheapest_first(datasets: Iterable[Plugin]) -> list[Plugin]:
         return dataset.package == OWN_PACKAGE and dataset.path is None, size, dataset.name
 
     return sorted(datasets, key=place)
-
-
-def _component_of(models: Sequence[Model], is_for_embedder: bool) -> Sequence[Plugin]:
-    return models[0].embedders if is_for_embedder else [models[0].body]
 
 
 def _body_of(model: Model) -> tuple[str, bool]:
