@@ -189,10 +189,12 @@ def rankings(results: Leaderboard) -> list[Ranking]:
     for result in filter(_counts, results.cells.values()):
         if headroom(own := facts[result.cell.dataset]):
             groups[own.task_order, own.task, own.task_title].append(result)
-    found = []
+    found, controls = [], {result.control for result in results.cells.values()}
     for (_, task, title), cells in sorted(groups.items()):
         for kind in Kind:
-            trials = [each for cell in cells for each in _evidence(kind, cell, results)]
+            # A cross that is a control, such as extended+random, stands for its layer alone.
+            own_cells = [x for x in cells if kind is not Kind.EMBEDDER or x.cell not in controls]
+            trials = [each for cell in own_cells for each in _evidence(kind, cell, results)]
             variant = _of_one_variant(trials)
             evidence: dict[str, list[Evidence]] = defaultdict(list)
             for each in trials:

@@ -55,7 +55,8 @@ class Rotation:
         # Sorted, so that the order of names on the command line changes no shard's share.
         for model in sorted(models, key=lambda each: each.name):
             by_body[model.body.name, model.has_positions and not model.is_stacked].append(model)
-            if model.has_positions:
+            # If its control has positions too, a cross gives its embedder no gain to be ranked by.
+            if model.has_positions and not model.body.tags.control_embedder:
                 by_embedder[model.embedder_name].append(model)
         turns = [_Turn(x, True) for x in by_embedder.values()]
         turns += [_Turn(x, False) for x in by_body.values()]
