@@ -238,9 +238,11 @@ def _comparable(trials: Sequence[Evidence], facts: DatasetFacts) -> list[Evidenc
         is_blind = [is_at_chance(own, facts) for own in controls]
         if not (all(is_blind) and facts.generated):
             groups = [own for own, blind in zip(groups, is_blind, strict=True) if not blind]
-    # With a partner that few have met, its effect could not be told from theirs.
+    # Where most share a partner, the effect of a rare one could not be told from its components'.
     most = max((len(_names(own)) for own in groups), default=0)
-    return [each for own in groups if 3 * len(_names(own)) >= most for each in own]
+    if 2 * most > len({each.component for own in groups for each in own}):
+        groups = [own for own in groups if 2 * len(_names(own)) >= most]
+    return [each for own in groups for each in own]
 
 
 def _names(trials: Sequence[Evidence]) -> set[str]:

@@ -85,6 +85,14 @@ def test_an_outside_plugin_goes_first_and_a_futile_cross_last():
     assert not [model for _, model, _ in order[: len(order) // 2] if model == "cnn+rwse"]
 
 
+def test_half_a_round_gives_every_embedder_a_trial_against_a_control_without_positions(models):
+    by_name = {model.name: model for model in models}
+    first = [by_name[name] for _, name, _ in places(next(rotation(models).half_rounds()))]
+    crosses = [model for model in first if model.has_positions]
+    assert len(crosses) == len({model.embedder_name for model in crosses}) == 24
+    assert not any(by_name[model.control].has_positions for model in crosses)
+
+
 def test_futile_partners_do_not_pass_their_turns_to_one_neighbour(models):
     futile = {"cg", "cml", "cnn", "crf"}
     halves = rotation(models, is_futile=lambda model: model.body.name in futile).half_rounds()
