@@ -54,6 +54,12 @@ def test_names_aliases_and_globs(typed, names):
     assert [model.name for model in grid(*typed).models] == names
 
 
+def test_the_smoke_test_of_everything_crosses_only_a_plugin_with_the_backbones():
+    models = grid(quick=True, registry=registry_with(mine=type("Mine", (SAGE,), {}))).models
+    assert {"gcn", "cnn+sage", "gcn+mine"} <= {model.name for model in models}
+    assert {m.embedder_name for m in models if m.has_positions and not m.is_stacked} == {"mine"}
+
+
 def test_all_crosses_the_attention_layers_and_the_backbones():
     registry, names = installed(), {model.name for model in grid().models}
     embedders = set(registry.names(Kind.EMBEDDER))

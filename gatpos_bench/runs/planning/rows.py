@@ -11,7 +11,7 @@ from typing import Any
 
 from gatpos_bench.errors import InputError
 from gatpos_bench.registry.models import Model, select_models
-from gatpos_bench.registry.plugins import Registry
+from gatpos_bench.registry.plugins import OWN_PACKAGE, Registry
 from gatpos_bench.registry.suites import Suite, Variant
 from gatpos_bench.results.requests import Request
 from gatpos_bench.results.rows import comparable
@@ -52,6 +52,8 @@ def rows_of(
     select = partial(select_models, registry=registry, aliases=aliases)
     has_only_variants = suite.variants and all(variant.models for variant in suite.variants)
     models = select(request.models or suite.models or ([] if has_only_variants else ["*"]))
+    if request.quick and not (request.models or suite.models):
+        models = [model for model in models if _is_in_smoke_test(model)]
     if not models and (request.sweep or suite.sweep):
         raise InputError("a sweep applies to the suite's `models`, and it lists none")
     rows = [AskedRow(model, *point) for model, point in product(models, _sweep(request, suite))]
@@ -83,6 +85,12 @@ def with_controls(rows: Sequence[AskedRow], registry: Registry) -> list[AskedRow
             row = AskedRow(Model.named(row.model.control, registry))
             by_name[row.model.name] = row
     return list(by_name.values())
+
+
+def _is_in_smoke_test(model: Model) -> bool:
+    """Built-in backbones run alone, since their crosses would make it take a third longer."""
+    is_built_in = all(part.package == OWN_PACKAGE for part in model.parts)
+    return model.is_stacked or not (model.has_positions and is_built_in)
 
 
 def _unless_overridden(variant: Variant, request: Request) -> Variant | None:
