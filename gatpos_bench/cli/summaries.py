@@ -79,7 +79,7 @@ def show_results(plan: Plan, results: Leaderboard, beside: Leaderboard | None = 
         print(
             f"{count(trials, 'trial')} in {count(len(begun), 'cell')}, of which {failed} failed.\n"
         )
-        _show_ranks(plan, beside or results, bool(beside))
+        _show_ranks(plan, results, beside)
         _count_skips(plan)
     else:
         shown = planned if len(planned) - len(begun) <= _MOST_UNBEGUN else begun
@@ -97,7 +97,7 @@ def show_results(plan: Plan, results: Leaderboard, beside: Leaderboard | None = 
         _show_gains(plan, results, begun)
         begun = shown
         if beside:
-            _show_ranks(plan, beside, True)
+            _show_ranks(plan, results, beside)
     unplanned = sum(len(grid.models) * len(grid.datasets) for grid in plan.grids) - len(
         plan.entries
     )
@@ -108,7 +108,7 @@ def show_results(plan: Plan, results: Leaderboard, beside: Leaderboard | None = 
 def _show_gains(plan: Plan, results: Leaderboard, shown: Sequence[CellResult]) -> None:
     """Each cross against its control. A smoke test has nothing to compare."""
     families, lines = Families(results), []
-    for result in (each for each in shown if each.control and not each.cell.is_quick):
+    for result in (each for each in shown if not each.cell.is_quick):
         control = results.cells.get(result.control) if result.control else None
         if control and (gain := families.compare(result.cell, control.cell)):
             machine = costs.commonest_machine([result, control])
@@ -130,14 +130,14 @@ def _is_too_long(plan: Plan, lines: float) -> bool:
     return lines > _MOST_LINES and any(grid.is_open_ended for grid in plan.grids)
 
 
-def _show_ranks(plan: Plan, results: Leaderboard, has_others: bool) -> None:
+def _show_ranks(plan: Plan, results: Leaderboard, beside: Leaderboard | None) -> None:
     """All embedders in order, the best of the other kinds, and each outside plugin's place.
 
     They are ranked on the run's own datasets, where a plugin has met the same data as the rest.
     """
     parts = {part for grid in plan.grids for model in grid.models for part in model.parts}
     outside = {part.name for part in parts if part.package != OWN_PACKAGE}
-    found = rankings(results.without(set(results.datasets).difference(plan.datasets)))
+    found = rankings((beside or results).only(plan.datasets))
     for ranking in found:
         standings = ranking.standings
         shown = standings if ranking.kind is Kind.EMBEDDER else standings[:_BEST_SHOWN]
@@ -157,7 +157,7 @@ def _show_ranks(plan: Plan, results: Leaderboard, has_others: bool) -> None:
     for name in sorted(outside - {x.component for each in found for x in each.standings}):
         print(f"{name} has no rank yet. It needs the settings and partners that the others have.")
     if found:
-        more = "`compare A B --against` tests two" if has_others else f"{PATH} has their intervals"
+        more = "`compare A B --against` tests two" if beside else f"{PATH} has their intervals"
         print(textwrap.fill(f"These are in {UNIT}. {more}.", 100))
 
 

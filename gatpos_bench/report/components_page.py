@@ -17,7 +17,7 @@ from gatpos_bench.results.scale import PERCENT
 
 PATH = "components.md"
 UNIT = "percent of the headroom, which is the distance from a constant prediction to a perfect one"
-_MOST_PAIRINGS = _MOST_COLUMNS = 7
+_MOST_PAIRINGS, _MOST_COLUMNS = 8, 7
 
 
 def render(results: Leaderboard, rankings: Sequence[Ranking]) -> markdown.Page:

@@ -79,12 +79,12 @@ class Effects:
 def fit_effects(observations: Sequence[Observation], test_to_train: float = 0.0) -> Effects:
     """``test_to_train`` widens the errors for splits that overlap, as in ``corrected_t_test``."""
     table = pd.DataFrame(observations)
-    means = table.groupby("component").value.mean()
-    if len(table) - len(means) < FEWEST_SPARE_VALUES:
-        return Effects(means.index.tolist(), _additive_fit(table))
+    components = sorted(set(table.component))
+    if len(table) - len(components) < FEWEST_SPARE_VALUES:
+        return Effects(components, _additive_fit(table))
     # Beside a busy core, threads that wait for each other take a hundred times as long.
     with _thread_pools().limit(limits=1):
-        return _MixedModel(table).effects(means.index.tolist(), test_to_train)
+        return _MixedModel(table).effects(components, test_to_train)
 
 
 def _additive_fit(table: pd.DataFrame) -> Floats:

@@ -171,6 +171,9 @@ class Leaderboard:
     def on(self, dataset: str) -> list[CellResult]:
         return [result for cell, result in self.cells.items() if cell.dataset == dataset]
 
+    def only(self, datasets: Iterable[str]) -> Leaderboard:
+        return self.without(set(self.datasets).difference(datasets))
+
     def without(self, datasets: Collection[str]) -> Leaderboard:
         """Its cells, facts and published figures on all other datasets."""
         kept = {

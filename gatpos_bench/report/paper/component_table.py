@@ -19,8 +19,7 @@ def component_table(source: Source, spec: TableSpec, label: str) -> Table:
         )
     results, kind = source.results, Kind(spec.components or "")
     if spec.datasets:
-        chosen = source.datasets(spec.datasets, source.rows([]))
-        results = results.without(set(results.datasets).difference(chosen))
+        results = results.only(source.datasets(spec.datasets, source.rows([])))
     if not (found := [each for each in rankings(results) if each.kind is kind]):
         raise InputError(f"no task has current trials of two {kind}s to rank")
     titles = ["Effect", "95% interval", "Datasets", "Trials"]

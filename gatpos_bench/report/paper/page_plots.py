@@ -64,7 +64,7 @@ def _chosen(source: Source, spec: FigureSpec, out: Path) -> Leaderboard:
     datasets = source.datasets(spec.datasets, rows) if is_narrowed else results.datasets
     chosen = (result for row in rows for result in row.results_in(results))
     wanted = {cell for result in chosen for cell in (result.cell, result.control)}
-    part = results.without(set(results.datasets).difference(datasets))
+    part = results.only(datasets)
     cells = {cell: result for cell, result in part.cells.items() if cell in wanted}
     return Leaderboard(part.manifest, cells, [p for p in read_profiles(out) if p.cell in cells])
 
