@@ -14,6 +14,7 @@ from gatpos_bench.report.reproduction import published_entry
 from gatpos_bench.report.score_grid import page_path, score_entry
 from gatpos_bench.report.standings import WIDEST_BLIND_SHARE, Standings
 from gatpos_bench.report.table import Table
+from gatpos_bench.report.without_graph import WithoutGraph
 from gatpos_bench.results.leaderboard import (
     CellResult,
     Leaderboard,
@@ -55,6 +56,7 @@ def render(results: Leaderboard, standings: Standings) -> markdown.Page:
         standings=standings,
         test_size=facts and _test_size(facts),
         scores=Table.of(scores, left=["Model", "Name", "Against the best", "Published"]),
+        without_graph=WithoutGraph.of(standings),
         machine=machine,
         has_published=any(result.cell in published for result in ran),
         untested=[f"{each.model} ({each.note})" for each in rivals if each.verdict is Verdict.NONE],

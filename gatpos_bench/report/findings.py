@@ -8,7 +8,8 @@ from statistics import fmean, median
 
 from gatpos_bench.report import costs, reproduction, wording
 from gatpos_bench.report import markdown as md
-from gatpos_bench.report.standings import Standings, Tally, excluded_gains
+from gatpos_bench.report.standings import Standings, Tally, excluded_gains, full_of_duplicates
+from gatpos_bench.report.without_graph import WithoutGraph
 from gatpos_bench.results.leaderboard import CellResult, Leaderboard
 from gatpos_bench.results.manifest import SAME_FEATURES_NOTE, DatasetFacts
 from gatpos_bench.results.statistics import (
@@ -20,7 +21,6 @@ from gatpos_bench.results.statistics import (
     corrected_t_test,
 )
 
-_WITHOUT_EDGES = ("linear", "mlp", "boosted-trees")
 _ROUNDING = 1e-5
 _MOST_GAPS = 3
 _ANSWERS = {
@@ -85,8 +85,10 @@ def _details(standings: Standings, gains: Sequence[Comparison]) -> str:
 
 
 def _on_duplicates(found: Sequence[Standings]) -> str:
-    leaky = [standings for standings in found if standings.has_many_duplicates]
-    return f" Most test nodes of {_names(leaky)} have a duplicate in training." if leaky else ""
+    return "".join(
+        f" Most test {items} of {md.listing(datasets)} have a duplicate in training."
+        for items, datasets in full_of_duplicates(found).items()
+    )
 
 
 def _no_clear_gain(tested: Sequence[Standings]) -> Iterator[str]:
@@ -161,7 +163,7 @@ def _warnings(everywhere: Sequence[Standings]) -> Iterator[str]:
     """What a reader must know before using any model of a dataset."""
     stuck = []
     for standings in everywhere:
-        if not (facts := standings.facts) or not (rows := _measured(standings)):
+        if not (facts := standings.facts) or not (rows := standings.measured):
             continue
         if not _beats_constant(rows[0], facts):
             yield _like_a_constant(rows[0], facts)
@@ -180,22 +182,13 @@ def _warnings(everywhere: Sequence[Standings]) -> Iterator[str]:
 
 
 def _need_of_graph(everywhere: Sequence[Standings]) -> Iterator[str]:
-    """Each side's best row is chosen by validation score."""
-    judged = []
-    for standings in everywhere:
-        rows = [row for row in _measured(standings) if not row.not_trained]
-        with_edges = next((row for row in rows if not _ignores_edges(row)), None)
-        without = next(filter(_ignores_edges, rows), None)
-        has_features = standings.facts and SAME_FEATURES_NOTE not in standings.facts.notes
-        if with_edges and without and has_features:
-            judged.append((standings, standings.families.compare(with_edges.cell, without.cell)))
-    tested = [each for _, each in judged if each and each.verdict is not Verdict.NONE]
+    judged = [(each, found.gain) for each in everywhere if (found := WithoutGraph.of(each))]
+    tested = [each for _, each in judged if each.verdict is not Verdict.NONE]
     sure = beyond_chance(tested)
     by_answer = defaultdict(list)
     for standings, each in judged:
-        if each:
-            is_doubtful = each.is_clear and each not in sure
-            by_answer[_DOUBT if is_doubtful else _ANSWERS[each.verdict]].append((standings, each))
+        is_doubtful = each.is_clear and each not in sure
+        by_answer[_DOUBT if is_doubtful else _ANSWERS[each.verdict]].append((standings, each))
     for answer in (*_ANSWERS.values(), _DOUBT):
         if found := by_answer[answer]:
             gaps = "; ".join(_gap(*each, is_named=len(found) > 1) for each in found[:_MOST_GAPS])
@@ -209,12 +202,6 @@ def _need_of_graph(everywhere: Sequence[Standings]) -> Iterator[str]:
             if wording.any_over_seeds(each for _, each in found):
                 text += f" {wording.SEED_LIMIT}"
             yield text
-
-
-def _measured(standings: Standings) -> list[CellResult]:
-    """The rows with current scores that are more than a smoke test, from the best down."""
-    rows = standings.ranking
-    return [row for row in rows if row.finished and not (row.is_stale or row.cell.is_quick)]
 
 
 def _gains_over_constant(row: CellResult, facts: DatasetFacts) -> list[float]:
@@ -256,11 +243,6 @@ def _imbalanced(best: CellResult, facts: DatasetFacts, f1: float) -> str:
         f"is taken for its answer, the best model, {md.text(best.cell.row)}, {outcome}."
         + ("" if is_weighted else advice)
     )
-
-
-def _ignores_edges(row: CellResult) -> bool:
-    settings = row.finished[0].settings
-    return row.cell.model in _WITHOUT_EDGES and not settings.get("boosted-trees.hops")
 
 
 def _gap(standings: Standings, comparison: Comparison, is_named: bool) -> str:

@@ -11,7 +11,13 @@ from gatpos_bench.report.layout import FILE_NAME, Layout, TableLayout
 from gatpos_bench.report.plots.gains import FamilyGains
 from gatpos_bench.report.ranks import Ranks
 from gatpos_bench.report.score_grid import ON_RANKS, grids, link, score_entry
-from gatpos_bench.report.standings import Standings, Tally, TaskSection, excluded_gains
+from gatpos_bench.report.standings import (
+    Standings,
+    Tally,
+    TaskSection,
+    excluded_gains,
+    full_of_duplicates,
+)
 from gatpos_bench.report.table import Entry
 from gatpos_bench.results import row_marks
 from gatpos_bench.results.families import Families
@@ -93,8 +99,8 @@ def _summary(tally: Tally) -> Iterator[str]:
     if tally.untrained:
         left_out = wording.count(tally.untrained, "comparison")
         yield f"A row was not trained in {left_out}, left out here."
-    if leaky := [each.dataset for each in tally.tested if each.has_many_duplicates]:
-        yield f"Most test nodes of {_places(leaky)} have a duplicate in training."
+    for items, datasets in full_of_duplicates(tally.tested).items():
+        yield f"Most test {items} of {_places(datasets)} have a duplicate in training."
 
 
 def _outcome(tally: Tally, verdict: Verdict) -> str:

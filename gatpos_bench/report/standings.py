@@ -65,6 +65,12 @@ class Standings:
     def best(self) -> CellResult | None:
         return self.leaders[0] if self.leaders else None
 
+    @property
+    def measured(self) -> list[CellResult]:
+        """The rows with current scores that are more than a smoke test, from the best down."""
+        rows = self.ranking
+        return [row for row in rows if row.finished and not (row.is_stale or row.cell.is_quick)]
+
     def is_best(self, result: CellResult) -> bool:
         return any(result is leader for leader in self.leaders)
 
@@ -185,6 +191,15 @@ def excluded_gains(tested: Sequence[Standings]) -> str:
             amount = standings.amounts([standings.excluded_gain])
             parts.append(amount if len(tested) == 1 else f"{amount} on {standings.dataset}")
     return ", or ".join(parts)
+
+
+def full_of_duplicates(everywhere: Iterable[Standings]) -> dict[str, list[str]]:
+    """Those datasets, by what their items are called."""
+    found = defaultdict(list)
+    for each in everywhere:
+        if each.facts and each.has_many_duplicates:
+            found[wording.plural(each.facts.unit)].append(each.dataset)
+    return found
 
 
 def _place(result: CellResult, by: str) -> tuple[bool, bool, float, bool, float]:

@@ -166,7 +166,7 @@ def verdict_limits(comparison: Comparison) -> str:
 
 def fact_sheet(facts: DatasetFacts) -> dict[str, str]:
     shares = (f"{share:.1%}" for share in (facts.train_share, facts.val_share, facts.test_share))
-    majority = facts.majority_name.capitalize().replace(" ", "-")
+    majority, items = facts.majority_name.capitalize().replace(" ", "-"), plural(facts.unit)
     sheet = {
         "Task": facts.task_title,
         "Graphs": figure(facts.graphs, ","),
@@ -178,11 +178,11 @@ def fact_sheet(facts: DatasetFacts) -> dict[str, str]:
         "Homophily": figure(facts.homophily, ".3f"),
         "Homophily by chance": figure(facts.chance_homophily, ".3f"),
         "Splits": str(facts.splits),
-        "Train / validation / test": f"{' / '.join(shares)} of the {plural(facts.unit)}",
+        "Train / validation / test": f"{' / '.join(shares)} of the {items}",
         **facts.details,
         "Metric": metric_label(facts),
         f"{majority} score": facts.scale.text(facts.majority_score),
-        "Test nodes with a duplicate in training": figure(facts.duplicate_share, ".1%"),
+        f"Test {items} with a duplicate in training": figure(facts.duplicate_share, ".1%"),
         "Credit": facts.credit,
         "Source": facts.url,
         "Licence": facts.licence,

@@ -27,11 +27,13 @@ from gatpos_bench.components import (
     softmax_within_graphs,
 )
 from gatpos_bench.components.context import absent_labels
-from gatpos_bench.components.graph import Capacity, select_graphs, starts_of_graphs, whole_set_of
+from gatpos_bench.components.cutting import Capacity
+from gatpos_bench.components.graph import select_graphs, starts_of_graphs, whole_set_of
 from gatpos_bench.components.tensors import Features
 from gatpos_bench.data.new_data import NewData
 from gatpos_bench.data.sample import sample_graph_set
 from gatpos_bench.ops.shapes import expect_shape
+from gatpos_bench.tasks.duplicates import duplicate_share, graph_fingerprints
 from gatpos_bench.tasks.labelled import LabelledTask
 from gatpos_bench.tasks.targets import Names, Target
 from gatpos_bench.tasks.task import (
@@ -165,6 +167,7 @@ class WholeGraphs(LabelledTask):
         return super().facts() | {
             "graphs": self.data.num_graphs,
             "test_size": round(mean_over(self.data.splits, lambda split: split.test.sum())),
+            "duplicate_share": duplicate_share(graph_fingerprints(self.data), self.data.splits),
         }
 
     def training_nodes(self, split: Split) -> Tensor:

@@ -13,13 +13,13 @@ from torch import Tensor, nn
 from gatpos_bench import ops
 from gatpos_bench.components import Context, Graph, NodeData, Split
 from gatpos_bench.components.context import absent_labels
-from gatpos_bench.components.tensors import cells_of, distinct
 from gatpos_bench.ops.shapes import expect_shape
 from gatpos_bench.support.process_state import ENDS_WITH_ITS_TRIAL
 from gatpos_bench.tasks.breakdown import by_degree, by_homophily, local_homophily, score_groups
+from gatpos_bench.tasks.duplicates import duplicate_share, node_fingerprints
 from gatpos_bench.tasks.labelled import LabelledTask
 from gatpos_bench.tasks.targets import Classes, Names, Target
-from gatpos_bench.tasks.task import Batch, Head, Part, Sections, mean_over
+from gatpos_bench.tasks.task import Batch, Head, Part, Sections
 
 HIDDEN_WIDTH = 64
 """Of the body's output, unless the targets are classes. A body may end in a softmax."""
@@ -98,13 +98,11 @@ class NodeClassification(LabelledTask):
     def facts(self) -> dict[str, Any]:
         if not self.has_classes:
             return super().facts()
-        groups, edges = _duplicate_groups(self.data), self.undirected_edges()
+        edges = self.undirected_edges()
         return super().facts() | {
             "homophily": _homophily(edges, self.data.y),
             "chance_homophily": _chance_homophily(edges, self.data.y),
-            "duplicate_share": mean_over(
-                self.data.splits, lambda split: torch.isin(groups[split.test], groups[split.train])
-            ),
+            "duplicate_share": duplicate_share(node_fingerprints(self.data), self.data.splits),
         }
 
     @cached_property
@@ -135,16 +133,3 @@ def _chance_homophily(edges: Tensor, labels: Tensor) -> float | None:
         return None
     share_of_ends = labels[ends].bincount().double() / len(ends)
     return round(float(share_of_ends[labels[ends.unique()]].mean()), 6)
-
-
-def _duplicate_groups(data: NodeData) -> Tensor:
-    """Numbers that are equal for nodes with the same label and the same, non-empty, out-edges."""
-    num_nodes = data.num_nodes
-    cells = distinct(cells_of(data.edge_index.flip(0), num_nodes))
-    sources, targets = cells // num_nodes, cells % num_nodes
-    # A set's fingerprint is the sum, modulo 2**64, of a random number for each member.
-    generator = torch.Generator().manual_seed(0)
-    as_target, as_label, unique = torch.randint(2**62, (3, num_nodes + 1), generator=generator)
-    fingerprints = as_label[data.y.unique(return_inverse=True)[1]]
-    fingerprints = fingerprints.index_add(0, sources, as_target[targets])
-    return torch.where(torch.bincount(sources, minlength=num_nodes) > 0, fingerprints, unique[:-1])

@@ -1,5 +1,6 @@
+from gatpos_bench.report import dataset_page
 from gatpos_bench.report.findings import findings
-from gatpos_bench.report.standings import all_standings
+from gatpos_bench.report.standings import Standings, all_standings
 from gatpos_bench.results.manifest import SAME_FEATURES_NOTE
 from tests.report.boards import Board
 
@@ -60,3 +61,24 @@ def test_that_the_graph_helps_is_corrected_for_the_number_of_datasets():
 def test_a_row_that_is_erratic_but_above_a_constant_is_not_said_to_be_unable_to_learn():
     board = Board().add("bare", "erratic", 60, noise=15).add("bare", "gcn", 90)
     assert "cannot learn" not in findings_of(board.describe("bare", notes=[SAME_FEATURES_NOTE]))
+
+
+def page_of(board, dataset):
+    page = dataset_page.render(board.results, Standings.of(board.results, dataset))
+    return " ".join(page.text.split())
+
+
+def test_a_page_says_how_much_can_be_had_without_the_graph():
+    board = Board().add("g", "gcn", 80).add("g", "mlp", 70, noise=0).add("g", "linear", 79, val=60)
+    page = page_of(board.describe("g", majority_score=0.4), "g")
+    assert "sees no edges is mlp, and the best that does is gcn. **The first has 75% of" in page
+    assert "gains +10.00 points" in page
+    assert "lead over a constant answer.**" not in page_of(
+        board.describe("g", majority_score=0.9), "g"
+    )
+
+
+def test_the_share_without_the_graph_is_that_of_a_fall_in_an_error():
+    board = Board().add("g", "gin", 20, noise=0).add("g", "mlp", 50, noise=0)
+    board.describe("g", majority_score=0.6, lower_is_better=True, bounded=False)
+    assert "**The first has 25% of" in page_of(board, "g")

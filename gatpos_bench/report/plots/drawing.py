@@ -60,7 +60,7 @@ _VERDICTS: dict[Verdict, dict[str, Any]] = {
 _ROLES = {"baseline": (ORANGE, "s"), "control": (GREEN, "D"), "cross": (BLUE, "o")}
 _BY_DUPLICATES = {
     False: (BLUE, "o", "best cross by validation, with its 95% interval"),
-    True: (RED, "s", "the same, where most test nodes have a duplicate in training"),
+    True: (RED, "s", "the same, where most test items have a duplicate in training"),
 }
 # Of the range of the scores, so that gains that are only noise stay pale.
 _NARROWEST_LIMIT = 0.05

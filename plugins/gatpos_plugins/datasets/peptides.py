@@ -62,7 +62,7 @@ class PeptidesFunc(Dataset):
             metric=AVERAGE_PRECISION,
             notes=[
                 MOLECULE_FEATURES_NOTE,
-                "The split is the authors' random one. Most test peptides have a near copy in "
-                "training.",
+                "The split is the authors' random one. Beware of near-duplicates: 65% of the test "
+                "peptides have a training sequence with a Levenshtein ratio of at least 0.8.",
             ],
         )

@@ -1,0 +1,57 @@
+"""Finds test items that a model could answer by recognising one from its training set.
+
+The fingerprint of a set is the sum, modulo 2**64, of a random number for each member.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from gatpos_bench.components import GraphSetData, NodeData, Split
+from gatpos_bench.components.tensors import cells_of, distinct
+from gatpos_bench.tasks.task import mean_over
+
+_ROUNDS = 8
+"""Of colour refinement. Graphs that differ only beyond this many edges pass for duplicates."""
+
+
+def duplicate_share(fingerprints: Tensor, splits: Sequence[Split]) -> float:
+    return mean_over(splits, lambda s: torch.isin(fingerprints[s.test], fingerprints[s.train]))
+
+
+def node_fingerprints(data: NodeData) -> Tensor:
+    """Numbers that are equal for nodes with the same label and the same, non-empty, out-edges."""
+    num_nodes = data.num_nodes
+    cells = distinct(cells_of(data.edge_index.flip(0), num_nodes))
+    sources, targets = cells // num_nodes, cells % num_nodes
+    generator = torch.Generator().manual_seed(0)
+    as_target, as_label, unique = torch.randint(2**62, (3, num_nodes + 1), generator=generator)
+    fingerprints = as_label[data.y.unique(return_inverse=True)[1]]
+    fingerprints = fingerprints.index_add(0, sources, as_target[targets])
+    return torch.where(torch.bincount(sources, minlength=num_nodes) > 0, fingerprints, unique[:-1])
+
+
+def graph_fingerprints(data: GraphSetData) -> Tensor:
+    """Numbers that are equal for graphs with one target that colour refinement cannot separate."""
+    colours, (sources, targets) = _of_rows(data.x), data.edge_index
+    of_edges = 0 if data.edge_attr is None else _of_rows(data.edge_attr)
+    for _ in range(_ROUNDS):
+        colours = _scrambled(colours.index_add(0, targets, _scrambled(colours[sources] + of_edges)))
+    return _of_rows(data.y).index_add(0, data.graph_of_node, colours)
+
+
+def _of_rows(table: Tensor) -> Tensor:
+    numbers = torch.ones(len(table), dtype=torch.int64)
+    for column in table.to_dense().reshape(len(table), table.shape[1:].numel()).T:
+        numbers = _scrambled(numbers + column.double().view(torch.int64))
+    return numbers
+
+
+def _scrambled(numbers: Tensor) -> Tensor:
+    """Two rounds of a shift and an odd factor, after which no sum of a few equals another's."""
+    for factor in (0x2545F4914F6CDD1D, 0x5851F42D4C957F2D):
+        numbers = (numbers + (numbers >> 29)) * factor
+    return numbers ^ (numbers >> 32)
