@@ -16,9 +16,10 @@ from scipy.sparse import csgraph
 from torch import Tensor
 
 from gatpos_bench.components import tensors
+from gatpos_bench.components.cutting import Capacity, cut_out
 from gatpos_bench.components.tensors import Watched
 from gatpos_bench.ops import SparseMatrix, SparsePattern
-from gatpos_bench.ops.indices import counts_of, places_in_runs, repeated_numbers
+from gatpos_bench.ops.indices import counts_of, repeated_numbers
 from gatpos_bench.ops.shapes import expect_shape
 
 Derived = TypeVar("Derived")
@@ -421,33 +422,11 @@ class Graph:
         return f"Graph({self.num_graphs} graphs, {sizes})" if self.is_set else f"Graph({sizes})"
 
 
-class Capacity(NamedTuple):
-    """The size to which a batch is padded."""
-
-    nodes: int
-    edges: int
-
-
 def select_graphs(whole: Graph, graphs: Tensor, capacity: Capacity | None = None) -> Graph:
-    """For the harness: one more graph, of at least two nodes, fills a batch to its ``capacity``.
-
-    Its shapes are then known beforehand, and nothing here waits for a GPU.
-    """
-    first_nodes, first_edges = starts_of_graphs(whole)
-    nodes, sizes = places_in_runs(first_nodes, graphs, capacity and capacity.nodes)
-    edges, edge_counts = places_in_runs(first_edges, graphs, capacity and capacity.edges)
-    ends = sizes.cumsum(0)
-    shifts = ends[: graphs.size(0)] - first_nodes[1:].index_select(0, graphs)
-    owners = repeated_numbers(edge_counts, edges.size(0))
-    edge_index = tensors.columns_of(whole.edge_index, edges)
-    if capacity is None:
-        edge_index += shifts.index_select(0, owners)
-    else:
-        # The filler's edges go round its nodes, evenly, so that none becomes a hub.
-        numbers = torch.arange(-capacity.edges, 0, device=whole.device) + edge_counts[-1]
-        targets = numbers * sizes[-1] // edge_counts[-1].clamp(min=1)
-        filler = torch.stack([(targets + 1) % sizes[-1], targets]) + ends[-2]
-        edge_index = filler.where(numbers >= 0, edge_index + F.pad(shifts, (0, 1))[owners])
+    """For the harness: a batch, whose shapes are known beforehand if it has a ``capacity``."""
+    nodes, edges, edge_index, sizes = cut_out(
+        whole.edge_index, starts_of_graphs(whole), graphs, capacity
+    )
     other = whole._part(nodes, edges, edge_index, is_padded=capacity is not None)
     first, own = whole_set_of(whole)
     other._sizes = sizes
