@@ -65,8 +65,8 @@ class Unfolding:
                 self._plan.datasets[dataset.name] = facts
                 refuse_foreign_pages(self._out, [dataset.name])
                 trials_of = partial(self._trials_of, grid, dataset)
-                is_futile = partial(self._questions.is_futile, dataset)
-                yield Rotation(dataset.name, grid.models, trials_of, is_futile, grid.added_controls)
+                goes_last = partial(self._questions.goes_last, dataset)
+                yield Rotation(dataset.name, grid.models, trials_of, goes_last, grid.added_controls)
 
     def _trials_of(self, grid: Grid, dataset: Plugin, model: str) -> Sequence[Trial]:
         if (place := (id(grid), dataset.name, model)) not in self._trials:

@@ -87,6 +87,8 @@ class CostModel:
         }
         for part in (body, *embedders):
             features |= {part: 1, f"{part} on {facts.task}": 0.7, f"size for {part}": 0.3 * size}
+        if not facts.graphs:
+            features[f"pairs for {body}"] = 0.3 * math.log1p((facts.nodes / 500) ** 2)
         return {name: float(value) for name, value in features.items()} | {
             f"{cell.row} on {cell.dataset}": 0.7
         }

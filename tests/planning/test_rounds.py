@@ -27,7 +27,7 @@ from tests.support import registry_with
 SPLITS = 10
 
 
-def rotation(models, dataset="graph", is_futile=lambda _: False):
+def rotation(models, dataset="graph", goes_last=lambda _: False):
     runnable = {model.name for model in models if not model.reason_to_skip()}
 
     @cache
@@ -35,7 +35,7 @@ def rotation(models, dataset="graph", is_futile=lambda _: False):
         splits = range(SPLITS if name in runnable else 0)
         return [SimpleNamespace(cell=Cell(name, "", dataset), split=split) for split in splits]
 
-    return Rotation(dataset, models, trials_of, is_futile)
+    return Rotation(dataset, models, trials_of, goes_last)
 
 
 def places(trials):
@@ -79,7 +79,7 @@ def test_datasets_take_turns_and_every_shard_gets_an_equal_part_of_each_round(mo
 
 def test_an_outside_plugin_goes_first_and_a_futile_cross_last():
     models = grid(registry=registry_with(zeta=type("Zeta", (Degree,), {}))).models
-    order = places(in_turn([rotation(models, is_futile=lambda model: model.body.name == "cnn")]))
+    order = places(in_turn([rotation(models, goes_last=lambda model: model.body.name == "cnn")]))
     assert any(model.endswith("+zeta") for _, model, _ in order[:3])
     assert {model for _, model, _ in order if model == "cnn+rwse"}
     assert not [model for _, model, _ in order[: len(order) // 2] if model == "cnn+rwse"]
@@ -95,7 +95,7 @@ def test_half_a_round_gives_every_embedder_a_trial_against_a_control_without_pos
 
 def test_futile_partners_do_not_pass_their_turns_to_one_neighbour(models):
     futile = {"cg", "cml", "cnn", "crf"}
-    halves = rotation(models, is_futile=lambda model: model.body.name in futile).half_rounds()
+    halves = rotation(models, goes_last=lambda model: model.body.name in futile).half_rounds()
     bodies = Counter(model.split("+")[0] for _, model, _ in places(next(halves)))
     assert max(bodies.values()) <= 5
 
@@ -144,9 +144,17 @@ def test_a_cross_waits_if_its_control_is_blind_or_the_others_have_not_met_its_pa
 
     def waiting():
         names = "cnn+spd", "transformer+rwse", "crf-filter+rwse", "gcn+rwse", "gcn+spd"
-        return [x for x in names if questions.is_futile(dataset, Model.named(x, registry))]
+        return [x for x in names if questions.goes_last(dataset, Model.named(x, registry))]
 
     assert waiting() == ["cnn+spd", "transformer+rwse", "gcn+spd"]
     questions.partners = {dataset.name: {"gcn"}}
     assert "crf-filter+rwse" in waiting()
     assert "gcn+rwse" not in waiting()
+
+
+@pytest.mark.parametrize(("name", "waits"), [("toy-positional", False), ("grid", True)])
+def test_a_cross_over_all_pairs_of_a_large_graph_waits(name, waits):
+    questions, [dataset] = Questions(installed(), Path()), grid("gcn", datasets=[name]).datasets
+    questions.facts(dataset, download=False)
+    assert questions.goes_last(dataset, Model.named("gps+rwse", installed())) == waits
+    assert not questions.goes_last(dataset, Model.named("gcn+rwse", installed()))

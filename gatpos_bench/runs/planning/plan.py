@@ -141,7 +141,7 @@ class Plan:
                 each.name,
                 grid.models,
                 by_cell[each.name].__getitem__,
-                partial(questions.is_futile, each),
+                partial(questions.goes_last, each),
                 grid.added_controls,
             )
             for each in cheapest_first(grid.datasets)

@@ -49,6 +49,8 @@ _Load = Callable[[], LoadedDataset]
 
 # Every question gets this much, so that a tight limit fails trials and not the plan.
 LEAST_SECONDS, LEAST_BYTES = 5, 2e9
+_MOST_FOR_PAIRS = 1000
+"""Nodes. On more, an epoch over all of their pairs takes as long as about ten others, or more."""
 
 
 class NoAnswerError(BenchError):
@@ -122,13 +124,15 @@ class Questions:
         facts = self._known_facts.get(dataset) or DatasetFacts(**self._ask(_facts, dataset))
         return self._ask(_reason_to_decline, dataset, settings, facts.edge_features > 0)
 
-    def is_futile(self, dataset: Plugin, model: Model) -> bool:
-        """Whether a cross would add nothing to the ranking of the components there."""
+    def goes_last(self, dataset: Plugin, model: Model) -> bool:
+        """Whether a cross would add nothing to the ranking there, or cost as much as many."""
         usual = self.partners.get(dataset.name)
         if usual and {model.body.name, model.embedder_name}.isdisjoint(usual):
             return True
         facts, body = self._known_facts[dataset], model.body
         task, has_edge_features = all_tasks()[facts.task], facts.edge_features > 0
+        if body.tags.takes_pair_positions and not facts.graphs and facts.nodes > _MOST_FOR_PAIRS:
+            return True
         if not model.is_stacked:
             is_for_nodes = any(each.tags.gives_node_positions for each in model.embedders)
             takes_pairs = body.tags.takes_pair_positions or task.queries == "pairs"

@@ -34,7 +34,7 @@ class Rotation:
     Args:
         trials_of: A model's trials on the dataset, or none if it cannot run there. It is asked
             only when the model's turn comes.
-        is_futile: Whether a cross would add nothing to the ranking here. These come last of all.
+        goes_last: Whether a cross is worth little to the ranking here. These come last of all.
         added: The models that are there only as controls. They come with their crosses.
     """
 
@@ -43,10 +43,10 @@ class Rotation:
         dataset: str,
         models: Sequence[Model],
         trials_of: Callable[[str], Sequence[Trial]],
-        is_futile: Callable[[Model], bool],
+        goes_last: Callable[[Model], bool],
         added: Collection[str] = (),
     ) -> None:
-        self._trials_of, self._is_futile, self._added = trials_of, is_futile, added
+        self._trials_of, self._goes_last, self._added = trials_of, goes_last, added
         self._shift = int(digest(dataset), 16)
         self._dealt: set[tuple[str, int]] = set()
         self._lengths: set[int] = set()
@@ -67,12 +67,12 @@ class Rotation:
 
     def half_rounds(self) -> Iterator[Iterator[Trial]]:
         """Each must be used up before the next is asked for."""
-        for allows_futile in (False, True):
+        for allows_last in (False, True):
             idle = 0
             for number in count():
                 before, served = len(self._dealt), set[tuple[str, bool]]()
                 for turns in self._halves:
-                    yield self._take(turns, number, allows_futile, served)
+                    yield self._take(turns, number, allows_last, served)
                 idle = 0 if len(self._dealt) > before else idle + 1
                 if idle >= max(self._lengths, default=1):
                     break
@@ -81,13 +81,13 @@ class Rotation:
         self,
         turns: Sequence[_Turn],
         number: int,
-        allows_futile: bool,
+        allows_last: bool,
         served: set[tuple[str, bool]],
     ) -> Iterator[Trial]:
         for place, (models, is_for_embedder) in enumerate(turns):
             if not is_for_embedder and _body_of(models[0]) in served:
                 continue
-            ready = [x for x in models if allows_futile or not self._can_wait(x)]
+            ready = [x for x in models if allows_last or not self._can_wait(x)]
             lap = number // max(self._lengths, default=1)
             start = (self._shift + place + number + lap) % max(len(ready), 1)
             for model in (*ready[start:], *ready[:start]):
@@ -97,7 +97,7 @@ class Rotation:
                     break
 
     def _can_wait(self, model: Model) -> bool:
-        return model.name in self._added or (model.has_positions and self._is_futile(model))
+        return model.name in self._added or (model.has_positions and self._goes_last(model))
 
     def _deal(self, model: str, number: int) -> list[Trial]:
         """Its trial of this round's split and seed, after its control's, unless that was dealt."""
