@@ -47,7 +47,7 @@ def attempt(monkeypatch):
     monkeypatch.setenv(monitor.CHECKPOINT_SECONDS, "0")
     run_some = Epochs.run_some
 
-    def attempt(trial, most=None):
+    def attempt(trial, most=None, device="cpu"):
         epochs = []
 
         def counted(self):
@@ -59,7 +59,7 @@ def attempt(monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr(Epochs, "run_some", counted)
             try:
-                record = execute(trial, Placement(Path()), installed()).record
+                record = execute(trial, Placement(Path(), device), installed()).record
             except Killed:
                 return None, len(epochs)
         assert record.status == "ok", record.error
@@ -167,3 +167,16 @@ def test_a_job_is_killed_then_requeues_itself_and_gets_the_same_score(inline, mo
         assert inline(f"run {LONG} --out {out}").exit_code == 0
     assert outcomes(Path("out")) == outcomes(Path("undisturbed"))
     assert not list(Path("out").rglob("*.safetensors"))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dataset", TASKS)
+def test_on_a_gpu_it_goes_on_within_rounding(attempt, tmp_path, dataset):
+    trial = trial_of("gcn+rwse", dataset, **{"train.lr": 1e-3, "train.select": "last"})
+    undisturbed, _ = attempt(trial, device="cuda:0")
+    trial = replace(trial, out=str(tmp_path))
+    assert attempt(trial, 13, "cuda:0")[0] is None
+    assert trial.checkpoint.exists()
+    resumed, _ = attempt(trial, device="cuda:0")
+    assert resumed["epochs"] == undisturbed["epochs"]
+    assert resumed["val_loss"] == pytest.approx(undisturbed["val_loss"], rel=1e-2)
