@@ -182,7 +182,7 @@ def _warnings(everywhere: Sequence[Standings]) -> Iterator[str]:
 
 
 def _need_of_graph(everywhere: Sequence[Standings]) -> Iterator[str]:
-    judged = [(each, found.gain) for each in everywhere if (found := WithoutGraph.of(each))]
+    judged = [(each, pair.gain) for each in everywhere if (pair := WithoutGraph.of(each))]
     tested = [each for _, each in judged if each.verdict is not Verdict.NONE]
     sure = beyond_chance(tested)
     by_answer = defaultdict(list)

@@ -134,7 +134,10 @@ class Job:
         cells = (e.cell for e in source.manifest.cells if e.dataset not in plan.unavailable)
         for grid in self.unfolding_grids:
             models, datasets = ({x.name for x in each} for each in (grid.models, grid.datasets))
-            asked |= {c for c in source.cells if c.model in models and c.dataset in datasets}
+            own = (c for c in source.cells if c.model in models and c.dataset in datasets)
+            request = grid.request
+            has_variants = request.suite or request.settings or request.sweep or request.quick
+            asked |= {cell for cell in own if has_variants or not cell.variant}
         _warn_of([cell for cell in cells if cell not in asked], "are in no stored request")
         if self.repeat.resolve() == self.out.resolve():
             return

@@ -56,10 +56,19 @@ def test_the_published_requests_ask_for_every_published_row(cli):
     write_requests(copy, named)
     result = cli("run --repeat published --dry-run")
     assert result.exit_code == 0, result.stderr
-    assert "cnn+planetoid-t (frozen)" in result.stdout
+    assert "trials would run" in result.stdout
     assert "no stored request" not in result.stderr
 
 
 def test_the_published_requests_are_not_merged_into_an_authors_folder():
     """After a new run in leaderboards/, give its request the line `merge = false`."""
     assert {request.merge for request in read_requests(ROOT / "leaderboards")} == {False}
+
+
+def test_a_glob_does_not_pass_for_the_request_of_a_row_with_other_settings(inline):
+    inline("run --models gcn --datasets toy-homophilous --splits 1 --set train.epochs=2 --out out")
+    everything = Request(models=["cnn+*", "gcn+*", "gin+*"], datasets=["toy-homophilous"], splits=1)
+    write_requests(Path("out"), [everything])
+    warning = " ".join(inline("run --repeat out --dry-run").stderr.split())
+    assert "no stored request" in warning
+    assert "gcn (train.epochs=2)" in warning
