@@ -1,18 +1,13 @@
-"""Decides whether an embedder tells two graphs apart, by colour refinement from its positions.
-
-A colour is a 64-bit hash, so that a multiset of colours is their sum, in exact arithmetic.
-"""
+"""Decides whether an embedder tells two graphs apart, by colour refinement from its positions."""
 
 from __future__ import annotations
 
 import numpy as np
 from numpy.random import RandomState
-from numpy.typing import NDArray
 
 from gatpos_bench.inspection.graphs import Adjacency
 from gatpos_bench.inspection.subject import Floats, Subject
-
-Colours = NDArray[np.uint64]
+from gatpos_bench.support.colours import Colours, mixed
 
 _COPIES = (6, 20)
 """Of each graph, in a first try and in a second. Half of them measure the rounding, so the others
@@ -32,7 +27,7 @@ def separates(subject: Subject, first: Adjacency, second: Adjacency, random: Ran
         adjacencies = np.stack([first, second]).repeat(copies, axis=0)
         orders = np.stack([random.permutation(size) for _ in adjacencies])
         nodes, pairs = map(_coloured, subject.compare(adjacencies, orders))
-        relations = _mixed(pairs + adjacencies + 2 * np.eye(size, dtype=np.uint64))
+        relations = mixed(pairs + adjacencies + 2 * np.eye(size, dtype=np.uint64))
         of_first, of_second = map(set, _refined(nodes, relations).sum(axis=1).reshape(2, copies))
         if len(of_first) == len(of_second) == 1:
             return of_first != of_second
@@ -53,7 +48,7 @@ def _coloured(positions: Floats) -> Colours:
         rising = np.sort(values, axis=None)
         cuts = rising[:-1][np.diff(rising) > tolerance]
         if len(cuts):
-            colours = _mixed(colours + np.searchsorted(cuts, values).astype(np.uint64))
+            colours = mixed(colours + np.searchsorted(cuts, values).astype(np.uint64))
     return colours
 
 
@@ -64,15 +59,6 @@ def _refined(colours: Colours, relations: Colours) -> Colours:
     """
     classes = 0
     while (count := len(np.unique(colours))) > classes:
-        heard = _mixed(relations + colours[:, None, :]).sum(axis=2)
-        colours, classes = _mixed(_mixed(colours) + heard), count
+        heard = mixed(relations + colours[:, None, :]).sum(axis=2)
+        colours, classes = mixed(mixed(colours) + heard), count
     return colours
-
-
-def _mixed(numbers: Colours) -> Colours:
-    """SplitMix64 (Steele et al. 2014)."""
-    numbers = numbers + np.uint64(0x9E3779B97F4A7C15)
-    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
-        numbers ^= numbers >> np.uint64(shift)
-        numbers *= np.uint64(factor)
-    return numbers ^ (numbers >> np.uint64(31))

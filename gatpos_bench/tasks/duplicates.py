@@ -7,11 +7,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from gatpos_bench.components import GraphSetData, NodeData, Split
 from gatpos_bench.components.tensors import cells_of, distinct
+from gatpos_bench.support.colours import mixed
 from gatpos_bench.tasks.task import mean_over
 
 _ROUNDS = 8
@@ -39,19 +41,17 @@ def graph_fingerprints(data: GraphSetData) -> Tensor:
     colours, (sources, targets) = _of_rows(data.x), data.edge_index
     of_edges = 0 if data.edge_attr is None else _of_rows(data.edge_attr)
     for _ in range(_ROUNDS):
-        colours = _scrambled(colours.index_add(0, targets, _scrambled(colours[sources] + of_edges)))
+        colours = _mixed(colours.index_add(0, targets, _mixed(colours[sources] + of_edges)))
     return _of_rows(data.y).index_add(0, data.graph_of_node, colours)
 
 
 def _of_rows(table: Tensor) -> Tensor:
     numbers = torch.ones(len(table), dtype=torch.int64)
     for column in table.to_dense().reshape(len(table), table.shape[1:].numel()).T:
-        numbers = _scrambled(numbers + column.double().view(torch.int64))
+        numbers = _mixed(numbers + column.double().view(torch.int64))
     return numbers
 
 
-def _scrambled(numbers: Tensor) -> Tensor:
-    """Two rounds of a shift and an odd factor, after which no sum of a few equals another's."""
-    for factor in (0x2545F4914F6CDD1D, 0x5851F42D4C957F2D):
-        numbers = (numbers + (numbers >> 29)) * factor
-    return numbers ^ (numbers >> 32)
+def _mixed(numbers: Tensor) -> Tensor:
+    """torch cannot sum unsigned numbers, so the colours live in int64."""
+    return torch.from_numpy(mixed(numbers.numpy().view(np.uint64)).view(np.int64))
