@@ -58,6 +58,9 @@ def test_the_published_requests_ask_for_every_published_row(cli):
     assert result.exit_code == 0, result.stderr
     assert "trials would run" in result.stdout
     assert "no stored request" not in result.stderr
+    # Beside the request of the whole cross, the dry run does not list the rows.
+    write_requests(copy, [each for each in named if each.models or each.suite])
+    assert "cnn+planetoid-t (frozen)" in cli("run --repeat published --dry-run").stdout
 
 
 def test_the_published_requests_are_not_merged_into_an_authors_folder():
