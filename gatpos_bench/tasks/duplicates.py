@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gatpos_bench.components import GraphSetData, NodeData, Split
+from gatpos_bench.components import Graph, GraphSetData, NodeData, Split
 from gatpos_bench.components.tensors import cells_of, distinct
 from gatpos_bench.support.colours import mixed
 from gatpos_bench.tasks.task import mean_over
@@ -38,8 +38,9 @@ def node_fingerprints(data: NodeData) -> Tensor:
 
 def graph_fingerprints(data: GraphSetData) -> Tensor:
     """Numbers that are equal for graphs with one target that colour refinement cannot separate."""
-    colours, (sources, targets) = _of_rows(data.x), data.edge_index
-    of_edges = 0 if data.edge_attr is None else _of_rows(data.edge_attr)
+    graph = Graph(torch.ones(data.num_nodes, 1), data.edge_index, data.edge_attr).undirected()
+    sources, targets = graph.edge_index
+    colours, of_edges = _of_rows(data.x), _of_rows(graph.edge_attr)
     for _ in range(_ROUNDS):
         colours = _mixed(colours.index_add(0, targets, _mixed(colours[sources] + of_edges)))
     return _of_rows(data.y).index_add(0, data.graph_of_node, colours)

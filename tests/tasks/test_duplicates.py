@@ -41,3 +41,12 @@ def test_a_renumbered_copy_is_a_duplicate_unless_a_target_or_a_feature_differs(c
     if change:
         getattr(data, change)[-1] += 1
     assert share(data) == (change is None)
+
+
+@pytest.mark.parametrize(
+    ("last", "is_duplicate"), [([(1, 0), (0, 2)], True), ([(0, 1), (3, 2)], False)]
+)
+def test_the_direction_in_which_an_edge_is_listed_decides_nothing(last, is_duplicate):
+    data = set_of([nx.empty_graph(4)] * 3 + [nx.path_graph(4)], [0, 1, 1, 0])
+    edges = torch.cat([torch.tensor([(0, 1), (0, 2)]), torch.tensor(last) + 12]).T
+    assert share(replace(data, edge_index=edges)) == is_duplicate
