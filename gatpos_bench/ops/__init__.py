@@ -15,6 +15,7 @@ from gatpos_bench.ops.jit import cached_njit
 from gatpos_bench.ops.linear import DenseLinear, Linear, glorot, linear
 from gatpos_bench.ops.negatives import sample_negatives
 from gatpos_bench.ops.neighbours import sample_neighbours
+from gatpos_bench.ops.pair_states import pair_states
 from gatpos_bench.ops.pairwise_attention import dot_product_attention, dynamic_attention
 from gatpos_bench.ops.random import random_integers, random_stream
 from gatpos_bench.ops.recording import recorded_attention
@@ -48,6 +49,7 @@ __all__ = [
     "glorot",
     "linear",
     "normalise",
+    "pair_states",
     "random_integers",
     "random_stream",
     "recorded_attention",

@@ -16,6 +16,7 @@ from gatpos_bench.ops.narrow_product import NARROW_PRODUCT
 from gatpos_bench.ops.negatives import NEGATIVES
 from gatpos_bench.ops.neighbours import NEIGHBOURS
 from gatpos_bench.ops.pair_product import PAIR_PRODUCT
+from gatpos_bench.ops.pair_states import PAIR_STATES
 from gatpos_bench.ops.pairwise_attention import PAIRWISE_ATTENTION
 from gatpos_bench.ops.pooling import POOLING
 from gatpos_bench.ops.skip_gram import SKIP_GRAM
@@ -41,7 +42,7 @@ EDGE_OPS = (EDGE_LOGITS, EDGE_MESSAGES, EDGE_SOFTMAX, STAR_LOGITS, WEIGHTED_SUM)
 BATCH_OPS = (BATCH_NORM, DENSE_PRODUCT, GINE, PAIR_PRODUCT, POOLING)
 """Those that are used mostly on batches of graphs or of pairs. They wait as well."""
 
-MODEL_OPS = (EDGE_ENDS, GATED_MEAN, GRAPH_ATTENTION, GRU)
+MODEL_OPS = (EDGE_ENDS, GATED_MEAN, GRAPH_ATTENTION, GRU, PAIR_STATES)
 """Those of a few models. They wait as well."""
 
 ALL_OPS = OPS + EDGE_OPS + BATCH_OPS + MODEL_OPS

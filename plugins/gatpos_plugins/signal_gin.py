@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import cast
+
 from torch import Tensor, nn
 
 from gatpos_bench import ops
@@ -20,8 +22,7 @@ class SignalGIN(nn.Module):
     def __init__(self, in_channels: int, width: int, layers: int) -> None:
         super().__init__()
         self.layers = nn.ModuleList(
-            nn.Sequential(*dense_layer(channels, width), ops.Linear(width, width), nn.ReLU())
-            for channels in [in_channels, *[width] * (layers - 1)]
+            _MLP(channels, width) for channels in [in_channels, *[width] * (layers - 1)]
         )
 
     def forward(self, h: Tensor, graph: Graph) -> Tensor:
@@ -32,9 +33,25 @@ class SignalGIN(nn.Module):
         return h.view(nodes, signals, -1)
 
 
-def dense_layer(in_channels: int, out_channels: int) -> nn.Sequential:
-    linear = ops.Linear(in_channels, out_channels, bias=False)
-    return nn.Sequential(linear, nn.BatchNorm1d(out_channels), nn.ReLU(inplace=True))
+class DenseLayer(nn.Sequential):
+    """A linear map, batch normalisation and a ReLU. The last two are one pass over memory."""
+
+    def __init__(self, in_channels: int, out_channels: int) -> None:
+        linear = ops.Linear(in_channels, out_channels, bias=False)
+        super().__init__(linear, nn.BatchNorm1d(out_channels), nn.ReLU())
+
+    def forward(self, h: Tensor) -> Tensor:
+        return ops.normalise(self[0](h), self[1], "relu")
+
+
+class _MLP(DenseLayer):
+    def __init__(self, in_channels: int, width: int) -> None:
+        super().__init__(in_channels, width)
+        self.extend([ops.Linear(width, width), nn.ReLU()])
+
+    def forward(self, h: Tensor) -> Tensor:
+        last = cast(ops.Linear, self[3])
+        return ops.activate(ops.linear(super().forward(h), last.weight), "relu", bias=last.bias)
 
 
 def exceeds_activations(graph: Graph, signals: int, width: int, layers: int) -> str | None:

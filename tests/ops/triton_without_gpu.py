@@ -18,6 +18,7 @@ from gatpos_bench.ops.edge_products import EDGE_LOGITS, WEIGHTED_SUM
 from gatpos_bench.ops.edge_softmax import EDGE_SOFTMAX
 from gatpos_bench.ops.examples import Examples
 from gatpos_bench.ops.gates import GATED_MEAN
+from gatpos_bench.ops.pair_states import PAIR_STATES
 from gatpos_bench.ops.pairwise_attention import PAIRWISE_ATTENTION, Terms
 from gatpos_bench.ops.random import DropoutMask
 from gatpos_bench.ops.skip_gram import SKIP_GRAM
@@ -51,6 +52,8 @@ def awkward_cases(draw):
         yield SPARSE_PRODUCT, (draw.normal(3, 1).abs().requires_grad_(), graph)
         negatives = pattern.columns.unsqueeze(1) - 1
         yield GATED_MEAN, (draw.parameter(3, 3), graph, weights)
+        gates = draw.parameter(len(weights), 3)
+        yield PAIR_STATES, (draw.parameter(3, 3), draw.parameter(3, 3), gates, weights, pattern)
         yield SKIP_GRAM, (draw.parameter(3, 4), pattern.rows, pattern.columns, negatives)
     large = (200 * draw.normal(draw.num_nodes, 2, 1)).requires_grad_()
     values, vectors = draw.parameter(draw.num_nodes, 1, 1), draw.parameter(2, 1, 1)

@@ -13,7 +13,7 @@ from gatpos_bench.ops.cpu.channels import over_channels
 from gatpos_bench.ops.cpu.launch import Array, MaskWords, inlined, kernel, mask_words
 from gatpos_bench.ops.cpu.memory import Address, addresses, matrix_at
 from gatpos_bench.ops.cpu.simd import LANES, fma, kept, prefetch, where
-from gatpos_bench.ops.cpu.vector_math import Vector, exp, expm1, load_first, store_first
+from gatpos_bench.ops.cpu.vector_math import Vector, add_first, exp, expm1, load_first, store_first
 from gatpos_bench.ops.elementwise import ELU, RELU
 
 # Sums over this many rows are in single precision, and their totals in double.
@@ -70,11 +70,6 @@ def _output_like(x: Tensor, steps: Steps) -> tuple[Tensor, int, int]:
 
 
 @inlined
-def _add(sums: Array, at: int, value: Vector, count: int) -> None:
-    store_first(sums, at, load_first(sums, at, count) + value, count)
-
-
-@inlined
 def _standardised(x: Array, at: int, statistics: Array, channel: int, count: int) -> Vector:
     centred = load_first(x, at, count) - load_first(statistics, channel, count)
     return centred * load_first(statistics, statistics.shape[1] + channel, count)
@@ -119,8 +114,8 @@ def _measure(
                     store_first(summed, at, value, count)
                 # Measured from one of the rows, squares lose nothing to a large mean.
                 value -= load_first(summed, start * width + channel, count)
-                _add(statistics, channel, value, count)
-                _add(statistics, width + channel, value * value, count)
+                add_first(statistics, channel, value, count)
+                add_first(statistics, width + channel, value * value, count)
         for channel in range(first, last):
             origin, total = np.float64(summed[start, channel]), np.float64(statistics[0, channel])
             origins = (stop - start) * origin
@@ -213,8 +208,8 @@ def _backward(
                 if mask[2]:
                     slope = where(kept(at, mask), slope * dropout_scale, 0)
                 store_first(grad_x, at, slope, count)
-                _add(sums, width + channel, slope * standard, count)
-                _add(sums, 2 * width + channel, slope, count)
+                add_first(sums, width + channel, slope * standard, count)
+                add_first(sums, 2 * width + channel, slope, count)
         for channel in range(first, last):
             totals[0, channel] += sums[1, channel]
             totals[1, channel] += sums[2, channel]

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from gatpos_bench.ops.cpu.launch import Array, arrays, kernel, over_rows
 from gatpos_bench.ops.cpu.simd import LANES, fma, splat, where
-from gatpos_bench.ops.cpu.vector_math import load_first, store_first
+from gatpos_bench.ops.cpu.vector_math import add_first, load_first, store_first
 from gatpos_bench.ops.sparse import SparsePattern
 
 
@@ -87,4 +87,4 @@ def _backward(
                     message = load_first(x, at, left) + load_first(terms, own, left)
                     slope = where(message > 0, slope, 0)
                 store_first(grad_terms, own, slope, left)
-                store_first(grad_x, at, load_first(grad_x, at, left) + slope, left)
+                add_first(grad_x, at, slope, left)

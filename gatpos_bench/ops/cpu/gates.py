@@ -8,7 +8,14 @@ from torch import Tensor
 from gatpos_bench.ops.cpu.channels import over_channels
 from gatpos_bench.ops.cpu.launch import Array, arrays, inlined, kernel
 from gatpos_bench.ops.cpu.simd import LANES, float_at, fma, index_at, prefetch, splat
-from gatpos_bench.ops.cpu.vector_math import AHEAD, Vector, load_first, sigmoid, store_first
+from gatpos_bench.ops.cpu.vector_math import (
+    AHEAD,
+    Vector,
+    add_first,
+    load_first,
+    sigmoid,
+    store_first,
+)
 from gatpos_bench.ops.gates import SMALLEST_TOTAL
 from gatpos_bench.ops.sparse import SparsePattern
 
@@ -101,7 +108,7 @@ def _sums_at_ends(
                 term = load_first(edges, entry * width + channel, left)
                 total += term
                 at = index_at(columns, entry) * width + channel
-                store_first(sources, at, load_first(sources, at, left) + term, left)
+                add_first(sources, at, term, left)
             store_first(targets, row * width + channel, total, left)
 
 
@@ -158,6 +165,6 @@ def _backward(
                 prefetch(grad_scores, own + AHEAD)
                 gate = _sigmoid(scores, own, left)
                 share = gate * pull * float_at(weights, entry)
-                store_first(grad_x, at, load_first(grad_x, at, left) + share, left)
+                add_first(grad_x, at, share, left)
                 excess = load_first(x, at, left) - mean
                 store_first(grad_scores, own, share * excess * (1 - gate), left)

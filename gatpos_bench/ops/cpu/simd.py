@@ -197,6 +197,11 @@ def fma(builder: ir.IRBuilder, a: ir.Value, b: ir.Value, c: ir.Value) -> ir.Valu
     return _call(builder, f"llvm.fmuladd.v{LANES}f32", _FLOATS, a, b, c)
 
 
+@_instruction(_floats, _floats)
+def sqrt(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
+    return _call(builder, f"llvm.sqrt.v{LANES}f32", _FLOATS, value)
+
+
 @_instruction(_floats, _bools, _floats, _floats)
 def where(builder: ir.IRBuilder, condition: ir.Value, a: ir.Value, b: ir.Value) -> ir.Value:
     return builder.select(condition, a, b)

@@ -55,6 +55,11 @@ def store_first(array: Array, offset: int, value: Vector, count: int) -> None:
 
 
 @inlined
+def add_first(array: Array, offset: int, value: Vector, count: int) -> None:
+    store_first(array, offset, load_first(array, offset, count) + value, count)
+
+
+@inlined
 def load_block(array: Array, offset: int) -> Block:
     a, b = load(array, offset), load(array, offset + LANES)
     return a, b, load(array, offset + 2 * LANES), load(array, offset + 3 * LANES)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from gatpos_bench.ops.cuda import edge_products
 from gatpos_bench.ops.cuda.edge_messages import cells_of, tiling
-from gatpos_bench.ops.cuda.launch import Pointer, Scalar, launch
+from gatpos_bench.ops.cuda.launch import Pointer, Scalar, Tile, launch
 from gatpos_bench.ops.cuda.segments import own_segment, segments_of, store_share
 from gatpos_bench.ops.gates import SMALLEST_TOTAL
 from gatpos_bench.ops.sparse import SparsePattern
@@ -61,6 +61,26 @@ def backward(
 
 
 @triton.jit
+def own_ends(
+    rows: Pointer,
+    columns: Pointer,
+    targets: Pointer,
+    sources: Pointer,
+    count: Scalar,
+    width: Scalar,
+    ENTRIES: tl.constexpr,
+    CHANNELS: tl.constexpr,
+) -> tuple[Tile, Tile, Tile]:
+    """The sum of both ends for this program's tile, the tile's cells, and which of them exist."""
+    entries = (tl.program_id(0).to(tl.int64) * ENTRIES + tl.arange(0, ENTRIES))[:, None]
+    at = tl.program_id(1) * CHANNELS + tl.arange(0, CHANNELS)
+    cells, valid = entries * width + at[None, :], (entries < count) & (at < width)[None, :]
+    ends = tl.load(targets + cells_of(rows, entries, count, width, at), valid, 0.0)
+    ends += tl.load(sources + cells_of(columns, entries, count, width, at), valid, 0.0)
+    return ends, cells, valid
+
+
+@triton.jit
 def _add_ends(
     rows: Pointer,
     columns: Pointer,
@@ -73,11 +93,7 @@ def _add_ends(
     ENTRIES: tl.constexpr,
     CHANNELS: tl.constexpr,
 ) -> None:
-    entries = (tl.program_id(0).to(tl.int64) * ENTRIES + tl.arange(0, ENTRIES))[:, None]
-    at = tl.program_id(1) * CHANNELS + tl.arange(0, CHANNELS)
-    cells, valid = entries * width + at[None, :], (entries < count) & (at < width)[None, :]
-    ends = tl.load(targets + cells_of(rows, entries, count, width, at), valid, 0.0)
-    ends += tl.load(sources + cells_of(columns, entries, count, width, at), valid, 0.0)
+    ends, cells, valid = own_ends(rows, columns, targets, sources, count, width, ENTRIES, CHANNELS)
     tl.store(out + cells, tl.load(edges + cells, valid, 0.0) + ends, valid)
 
 

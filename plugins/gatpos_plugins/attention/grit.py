@@ -5,12 +5,6 @@ from gatpos_bench import ops
 from gatpos_bench.components import AttentionLayer, Graph, LayerContext
 
 MAX_LOGIT = 5.0
-ROOT_SMOOTHING = 0.01
-
-
-def signed_root(x: Tensor) -> Tensor:
-    """The root of ``|x|`` with the sign of ``x``, smoothed so that its slope at 0 is finite."""
-    return x * (x.abs() + ROOT_SMOOTHING).rsqrt()
 
 
 class GRITAttention(AttentionLayer):
@@ -80,27 +74,36 @@ class GRITAttention(AttentionLayer):
         self, h: Tensor | ops.SparseMatrix, positions: Tensor, graph: Graph
     ) -> Tensor | tuple[Tensor, Tensor]:
         adjacency = graph.adjacency(self_loops=True)
-        edges = self.edge_input(graph.edge_features(self_loops=True))
+        features = graph.edge_features(self_loops=True)
         queries, keys, values, carried = self.query(h), self.key(h), self.value(h), 0
         if self.position is not None:
             *terms, carried = positions @ self.position
             queries, keys, values = map(torch.add, (queries, keys, values), terms)
 
-        # The gradient of index_select is faster for int64.
-        targets, sources = adjacency.pattern.rows.long(), adjacency.pattern.columns.long()
-        pairs = queries.index_select(0, targets) + keys.index_select(0, sources)
-        states = self._by_head((signed_root(pairs * self.gate(edges)) + self.shift(edges)).relu())
-        logits = (states * self.vector).sum(2).clamp(-MAX_LOGIT, MAX_LOGIT)
+        gates, shifts = (self._from_edges(features, each) for each in (self.gate, self.shift))
+        states = ops.pair_states(queries, keys, gates, shifts, adjacency)
+        # One product with a block for each head is faster than a product and a sum.
+        by_head = torch.eye(self.heads, device=graph.device).unsqueeze(1) * self.vector.unsqueeze(2)
+        logits = ops.linear(states, by_head.flatten(0, 1)).clamp(-MAX_LOGIT, MAX_LOGIT)
         weights = ops.dropout(ops.edge_softmax(logits, adjacency), self.dropout, self.training)
-        sums = ops.aggregate_heads(self._by_head(values), adjacency, weights, edge_values=states)
+        sums = ops.aggregate_heads(
+            self._by_head(values), adjacency, weights, edge_values=self._by_head(states)
+        )
 
         log_degrees = (1 + graph.degrees).log().unsqueeze(1)
         scaled = sums.flatten(1) * (self.by_degree[0] + self.by_degree[1] * log_degrees)
         heads = self._by_head(self.output(scaled) + carried)
         if not self.out_edge_channels:
             return heads
-        update = self.edge_output(states.flatten(1))
-        return heads, ops.normalise(update, self.edge_norm, residual=edges)
+        update = self.edge_output(states)
+        return heads, ops.normalise(update, self.edge_norm, residual=self.edge_input(features))
+
+    def _from_edges(self, features: Tensor, layer: ops.Linear) -> Tensor:
+        """``layer(edge_input(features))``. Edges have few features, so the two maps are joined."""
+        first = self.edge_input
+        if not isinstance(first, ops.Linear):
+            return layer(features)
+        return ops.linear(features, first.weight @ layer.weight, layer(first.bias))
 
     def _by_head(self, x: Tensor) -> Tensor:
         return x.unflatten(1, (self.heads, -1))

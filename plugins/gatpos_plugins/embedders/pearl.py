@@ -7,7 +7,7 @@ from torch import Tensor
 from gatpos_bench import ops
 from gatpos_bench.components import Choice, Embedder, EmbedderContext, Graph, Quick
 from gatpos_plugins.fixed_positions import fixed_noise
-from gatpos_plugins.signal_gin import SignalGIN, dense_layer, exceeds_activations
+from gatpos_plugins.signal_gin import DenseLayer, SignalGIN, exceeds_activations
 
 
 class PEARL(Embedder):
@@ -46,7 +46,7 @@ class PEARL(Embedder):
     def __init__(self, config: Config, context: EmbedderContext) -> None:
         super().__init__(config, context)
         self.config, self.out_channels = config, config.width
-        self.filter = dense_layer(config.steps + 1, config.hidden_width)
+        self.filter = DenseLayer(config.steps + 1, config.hidden_width)
         self.gin = SignalGIN(config.hidden_width, config.hidden_width, config.layers)
         self.output = ops.Linear(config.hidden_width, config.width)
 

@@ -15,7 +15,7 @@ from gatpos_bench.components import (
     per_graph,
 )
 from gatpos_plugins.signal_gin import SignalGIN, exceeds_activations
-from gatpos_plugins.spectral_kernels import full_spectrum
+from gatpos_plugins.spectral_kernels import filtered, full_spectrum
 
 
 class SPE(Embedder):
@@ -60,12 +60,16 @@ class SPE(Embedder):
 
     def forward(self, graph: Graph) -> Tensor:
         rows = self._rows(graph)
-        is_reached = reachable(graph)[:, : rows.size(1), None]
+        is_reached = reachable(graph)[:, None, : rows.size(1)]
         if graph.num_nodes == 1:  # Batch normalisation cannot train on one row.
-            rows, is_reached = rows.expand(-1, 2, -1), is_reached.expand(-1, 2, -1)
-        return (self.rho(rows, graph) * is_reached).sum(1) / is_reached.sum(1)
+            rows, is_reached = rows.expand(-1, 2, -1), is_reached.expand(-1, -1, 2)
+        shares = is_reached / is_reached.sum(2, keepdim=True)
+        return (shares @ self.rho(rows, graph)).squeeze(1)
 
     def pair_positions(self, graph: Graph, pairs: Tensor) -> Tensor:
+        if not graph.is_set:
+            values, vectors = spectra(graph)
+            return filtered(vectors, self.phi(values.unsqueeze(1)), pairs)
         rows, sizes = self._rows(graph), graph.graph_sizes
         firsts = (sizes.cumsum(0) - sizes)[graph.graph_of_node[pairs[1]]]
         return rows.flatten(0, 1).index_select(0, pairs[1] * rows.size(1) + pairs[0] - firsts)
@@ -83,7 +87,8 @@ class SPE(Embedder):
 
         bases, filters = padded(vectors[:, :longest]), padded(self.phi(values.unsqueeze(1)))
         scaled = (bases.mT.unsqueeze(3) * filters.unsqueeze(2)).flatten(2)
-        return (bases @ scaled).view(exists.numel(), longest, -1).index_select(0, cells)
+        products = bases @ scaled if graph.is_set else ops.linear(bases[0], scaled[0])
+        return products.view(exists.numel(), longest, -1).index_select(0, cells)
 
 
 @per_graph
