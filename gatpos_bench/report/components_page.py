@@ -3,32 +3,44 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 
 from gatpos_bench.report import markdown, wording
 from gatpos_bench.report.plots.components import ComponentPlot
-from gatpos_bench.report.table import Table
+from gatpos_bench.report.table import Entry, Table
+from gatpos_bench.results.card_correlations import Correlation, correlations
 from gatpos_bench.results.cards import ReportCard
 from gatpos_bench.results.components import Kind, Ranking, Standing
+from gatpos_bench.results.families import Families
+from gatpos_bench.results.ladders import Ladder, Rung, ladders
 from gatpos_bench.results.leaderboard import Leaderboard
 from gatpos_bench.results.rows import Row
 from gatpos_bench.results.scale import PERCENT
+from gatpos_bench.results.statistics import Comparison
 
 PATH = "components.md"
 UNIT = "percent of the headroom, which is the distance from a constant prediction to a perfect one"
 _MOST_PAIRINGS, _MOST_COLUMNS = 8, 7
 
 
-def render(results: Leaderboard, rankings: Sequence[Ranking]) -> markdown.Page:
+def render(results: Leaderboard, rankings: Sequence[Ranking], families: Families) -> markdown.Page:
     cards = {name: stored.card for name, stored in results.current_cards.items()}
     tasks = [
         (title, [_section(ranking, cards) for ranking in own])
         for title, own in groupby(rankings, lambda ranking: ranking.title)
     ]
     cards_shown = Table.of((_card(cards[name]) for name in sorted(cards)), left=["Embedder"])
+    climbed = sorted(ladders(results, families), key=lambda each: each.whole.dataset or "")
     return markdown.page(
-        PATH, "Components", "components.md", tasks=tasks, cards=cards_shown, UNIT=UNIT
+        PATH,
+        "Components",
+        "components.md",
+        tasks=tasks,
+        ladders=Table.of(map(_ladder, climbed), left=["Dataset", "Cross", "Strongest control"]),
+        cards=cards_shown,
+        correlations=Table.of(_correlations(correlations(rankings, cards)), left=["Task"]),
+        UNIT=UNIT,
     )
 
 
@@ -114,6 +126,26 @@ def _by_dataset(ranking: Ranking, datasets: Sequence[str]) -> Iterator[dict[str,
                 margin = f" ± {percent(estimate.margin())[1:]}" if estimate else ""
                 line[dataset] = percent(value) + margin
         yield line
+
+
+def _ladder(ladder: Ladder) -> dict[str, object]:
+    def entry(gain: Comparison) -> Entry:
+        interval = f" ({wording.interval(gain)})" if gain.low is not None else ""
+        return Entry(wording.gain(gain), gain.is_clear, after=interval)
+
+    return {
+        "Dataset": ladder.whole.dataset,
+        "Cross": ladder.whole.model,
+        "Gain": entry(ladder.whole),
+        **{rung.capitalize(): wording.figure(ladder.shares.get(rung), "z.0%") for rung in Rung},
+        "Strongest control": ladder.left.other,
+        "Gain over it": entry(ladder.left),
+    }
+
+
+def _correlations(found: Iterable[Correlation]) -> Iterator[dict[str, object]]:
+    for title, own in groupby(found, lambda each: each.title):
+        yield {"Task": title} | {x.measure: Entry(f"{x.value:+z.2f}", x.is_clear) for x in own}
 
 
 def _card(card: ReportCard) -> dict[str, object]:

@@ -57,7 +57,7 @@ class Report:
         everywhere = [standings for section in sections for standings in section.everywhere]
         pages = [front_page.render(results, sections, layout, families)] if layout else []
         pages.append(overview.render(results, sections, is_front=layout is None))
-        pages.append(components_page.render(results, rankings(results)))
+        pages.append(components_page.render(results, rankings(results), families))
         pages += (dataset_page.render(results, standings) for standings in everywhere)
         if results.manifest.published:
             pages.append(reproduction.render(results))

@@ -84,6 +84,14 @@ class ReportCard(_Value):
         """How many pairs of BREC it separates."""
         return None if self.brec is None else sum(each.separated for each in self.brec.values())
 
+    @property
+    def measures(self) -> dict[str, float]:
+        """The figures that say what it knows, by their titles on a leaderboard."""
+        found = {} if self.brec_pairs is None else {"BREC pairs": float(self.brec_pairs)}
+        if stability := self.stability:
+            found |= {"Renumbered": stability.renumbered, "Edge moved": stability.edge_moved}
+        return found | {f"Reads {name}": x.accuracy for name, x in (self.probes or {}).items()}
+
     def __str__(self) -> str:
         return "\n".join(f"{title:18}{text}" for title, text in self._lines())
 
