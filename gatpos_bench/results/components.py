@@ -250,9 +250,9 @@ def _names(trials: Sequence[Evidence]) -> set[str]:
 
 
 def _counts(result: CellResult) -> bool:
-    return bool(result.finished) and not (
-        result.is_stale or result.cell.is_quick or result.not_trained
-    )
+    """Other partners speak for an untrained cross. A model alone would be excused its worst."""
+    is_excused = result.not_trained and result.control
+    return bool(result.finished) and not (result.is_stale or result.cell.is_quick or is_excused)
 
 
 def _of_one_variant(trials: Sequence[Evidence]) -> str:
@@ -267,8 +267,9 @@ def _evidence(kind: Kind, result: CellResult, results: Leaderboard) -> Iterator[
     is_layer = bool(embedder) and (result.control is None or "+" in result.control.model)
     if (kind is Kind.BASELINE and not embedder) or (kind is Kind.LAYER and is_layer):
         yield from (Evidence(body, embedder, record) for record in result.finished)
-    # A gain over a control that has positions of its own is not one that positions bring.
-    if kind is Kind.EMBEDDER and control and _counts(control) and control.control is None:
+    # A gain over an untrained control, or one with positions, is not one that positions bring.
+    is_fair = control and _counts(control) and not (control.not_trained or control.control)
+    if kind is Kind.EMBEDDER and control and is_fair:
         paired = {(record.split, record.seed): record for record in control.finished}
         for record in result.finished:
             other = paired.get((record.split, record.seed))

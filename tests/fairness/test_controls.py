@@ -54,6 +54,12 @@ def test_a_users_graph_decides_dropout_for_a_cross_and_its_control(source, dropo
     assert {each["train.min_epochs"] for each in found} == {0 if dropout else 400}
 
 
+def test_a_constant_gets_no_dropout_before_it_is_propagated(tmp_path):
+    gatpos_bench.run("gpr-gnn", "toy-positional", splits=1, quick=True, jobs=1, out=tmp_path)
+    [record] = read_records(tmp_path)
+    assert {rate for key, rate in record.settings.items() if key.endswith("dropout")} == {0}
+
+
 @pytest.mark.parametrize(("source", "patience"), [("toy-positional", 200), ("toy-homophilous", 50)])
 def test_links_without_features_get_more_patience(source, patience, tmp_path):
     graph = {"own@links": dataset_named(source).data}

@@ -105,6 +105,19 @@ def test_generated_data_and_untrained_rows_count_in_no_mean(cli):
     assert of_kind("embedder").effect.to_dict() == pytest.approx(expected, abs=0.01)
 
 
+def test_an_untrained_baseline_keeps_its_score_and_gives_no_embedder_a_gain(cli):
+    board, scores = board_of(), {"test_score": FACTS.majority_score, "val_score": 0.0}
+    board.records = [
+        each.model_copy(update=scores) if (each.model, each.dataset) == ("deep", "one") else each
+        for each in board.records
+    ]
+    board.store(Path("leaderboards"))
+    lead = (FACTS.majority_score + BODIES["deep"]) / 2 - BODIES["wide"]
+    assert of_kind("baseline").effect["deep"] == pytest.approx(lead / 2 / HEADROOM, abs=0.005)
+    expected = {name: gain / HEADROOM for name, gain in GAINS.items()}
+    assert of_kind("embedder").effect.to_dict() == pytest.approx(expected, abs=0.01)
+
+
 def test_a_partner_that_only_a_plugin_has_met_gives_it_no_rank(cli):
     published = board_of(GAINS | {"also": 0.02}).store(Path("published"))
     mine = board_of({"mine": 0.07}, extra={"wide+mine": 0.3})

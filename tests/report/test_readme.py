@@ -6,12 +6,13 @@ from pathlib import Path
 import pytest
 
 from gatpos_bench.report import wording
+from gatpos_bench.report.components_page import interval, percent
 from gatpos_bench.report.front_page import chosen_tables
 from gatpos_bench.report.layout import read_layout
-from gatpos_bench.report.standings import Tally
+from gatpos_bench.results.components import Kind, rankings
 from gatpos_bench.results.families import compare_rows
 from gatpos_bench.results.leaderboard import Leaderboard
-from gatpos_bench.results.statistics import Verdict, beyond_chance
+from gatpos_bench.results.statistics import SIGNIFICANCE, Verdict, beyond_chance, holm
 from tests.report.boards import table_rows
 
 ROOT = Path(__file__).parents[2]
@@ -45,23 +46,29 @@ def test_the_front_pages_tables_are_whole_and_have_their_verdicts(tables):
             assert each.tested_gains == trained != []
 
 
-def tally(table, embedders):
-    """As the front page counts them: with Holm's correction for all of the table's comparisons."""
-    tested = Tally(table.everywhere).gains
-    gains = beyond_chance(tested)
-    verdicts = [gain.verdict for gain in gains if gain.model.partition("+")[2] in embedders]
-    was_run = any(gain.model.partition("+")[2] in embedders for gain in tested)
-    clear = [f"{n} {v}" for v in (Verdict.BETTER, Verdict.WORSE) if (n := verdicts.count(v))]
-    return ", ".join(clear) or ("none" if was_run else "not run")
+def summary_of(ranking):
+    """The count is a claim about many comparisons, and so has Holm's correction."""
+    standings = {each.component: each for each in ranking.standings}
+    estimates = [x for name in standings if (x := ranking.estimate({name: 1.0})[1])]
+    adjusted = holm([each.p_value for each in estimates])
+    clear = sum(x.gain > 0 and p < SIGNIFICANCE for x, p in zip(estimates, adjusted, strict=True))
+
+    def gain(standing):
+        return f"{percent(standing.effect)} ({interval(standing)})"
+
+    first = ranking.standings[0]
+    return {
+        "Task": ranking.title,
+        "Datasets": str(len(ranking.counted)),
+        "Embedders that clearly gain": f"{clear} of {len(standings)}",
+        "The first": f"`{first.component}` {gain(first)}",
+        **{f"`{name}`": gain(standings[name]) for name in ("degree", "random")},
+    }
 
 
-def test_the_readmes_table_counts_every_verdict_of_the_picture(tables):
-    families = read_layout(FOLDER).families
+def test_the_readmes_table_sums_up_the_ranking_of_embedders(published):
     assert table_rows(text_of("README.md"), "## Where do positions help?") == [
-        {"Task": table.layout.title, "Datasets": str(len(table.everywhere))}
-        | {family: tally(table, embedders) for family, embedders in families.items()}
-        for table in tables
-        if table.layout.pictured
+        summary_of(each) for each in rankings(published) if each.kind is Kind.EMBEDDER
     ]
 
 

@@ -52,7 +52,8 @@ class Operators(TorchDispatchMode):
         if has_card := len(hosts) < len(given):
             self._check(operator, args, kwargs, hosts)
         wants_card = call.wants_card if call.names_device or not given else has_card
-        if operator.is_view or not wants_card:
+        # Neither launches a kernel, so a capture has nothing to replay.
+        if operator.is_view or torch.Tag.inplace_view in operator.tags or not wants_card:
             return operator(*args, **kwargs)
         if card.tape is not None:
             card.undo += [(x, x.clone()) for x in _written_by(operator, args, kwargs)]

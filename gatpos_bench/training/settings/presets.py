@@ -14,7 +14,7 @@ from gatpos_bench.registry.suites import Preset
 from gatpos_bench.tasks.task import Task
 from gatpos_bench.training.settings.sections import StackConfig
 
-_DROPOUT_ON_FEATURES = ("dropout", "input_dropout", "feature_dropout")
+_DROPOUT_ON_FEATURES = ("dropout", "input_dropout", "feature_dropout", "propagation_dropout")
 
 
 def preset_values(
