@@ -16,7 +16,7 @@ def forward(
     pattern: SparsePattern, queries: Tensor, keys: Tensor, gates: Tensor, shifts: Tensor
 ) -> Tensor:
     out = torch.empty_like(gates)
-    _over_entries(_forward, pattern, queries, keys, gates, shifts, out)
+    _launch(_forward, pattern, queries, keys, gates, shifts, out)
     return out
 
 
@@ -24,11 +24,11 @@ def backward(
     pattern: SparsePattern, queries: Tensor, keys: Tensor, gates: Tensor, out: Tensor, grad: Tensor
 ) -> tuple[Tensor, ...]:
     of_ends, *of_entries = (torch.empty_like(gates) for _ in range(3))
-    _over_entries(_backward, pattern, queries, keys, gates, out, grad, of_ends, *of_entries)
+    _launch(_backward, pattern, queries, keys, gates, out, grad, of_ends, *of_entries)
     return *sums_at_ends(of_ends, pattern), *of_entries
 
 
-def _over_entries(kernel: triton.JITFunction, pattern: SparsePattern, *tensors: Tensor) -> None:
+def _launch(kernel: triton.JITFunction, pattern: SparsePattern, *tensors: Tensor) -> None:
     count, width = tensors[-1].shape
     tiles, sizes = tiling(width)
     grid, arguments = (triton.cdiv(count, sizes["ENTRIES"]), tiles), (*tensors, count, width)
